@@ -1,0 +1,52 @@
+"""The column names that every stage after `ingest` shares."""
+
+from typing import Final
+
+SLATE: Final = "slate_id"
+USER: Final = "user_id"
+ITEM: Final = "item_id"
+POSITION: Final = "position"  # 0, 1, 2, ... within a slate
+SHOWN_AT: Final = "shown_at"  # one instant per slate
+KNOWN_AT: Final = "known_at"  # when the last of a slate's outcomes was known
+STAMP: Final = "event_timestamp"  # a feature row is in force from this instant, inclusive
+SPLIT: Final = "split"
+
+TRAIN: Final = "train"
+VALID: Final = "valid"
+TEST: Final = "test"
+SPLITS: Final = (TRAIN, VALID, TEST)
+
+RECENT_ITEMS: Final = "recent_items"  # oldest first
+SLATE_ITEMS: Final = "slate_items"
+SLATE_CATEGORIES: Final = "slate_categories"
+
+KEYS: Final = (SLATE, USER, ITEM, POSITION, SHOWN_AT, KNOWN_AT, STAMP, SPLIT)
+
+
+def label(task: str) -> str:
+    """A task's outcome; null where it was not observed, such as watch time without a click."""
+    return f"label_{task}"
+
+
+def prediction(task: str) -> str:
+    return f"{task}_pred"
+
+
+def recent(task: str) -> str:
+    """The outcomes of `RECENT_ITEMS`, in the same order; NaN where there is none."""
+    return f"recent_{task}"
+
+
+def impressions(side: str) -> str:
+    """How many impressions a user or an item has had."""
+    return f"{side}_impressions"
+
+
+def count(side: str, task: str) -> str:
+    """How many outcomes of a task a user or an item has had."""
+    return f"{side}_{task}_count"
+
+
+def rate(side: str, task: str) -> str:
+    """The mean of those outcomes; null while there are none."""
+    return f"{side}_{task}_rate"

@@ -1,0 +1,54 @@
+"""`params.yaml` as strict typed objects."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from slaterank.config.data import Data, Split
+from slaterank.config.model import Model, Tune
+from slaterank.config.schema import Schema
+from slaterank.config.serve import Serve
+from slaterank.errors import SlaterankError
+
+
+class Params(Schema):
+    data: Data = Data()
+    split: Split = Split()
+    model: Model = Model()
+    tune: Tune = Tune()
+    serve: Serve = Serve()
+
+    @property
+    def as_schema(self) -> Schema:
+        """The features and tasks alone, which name no file and can travel in an archive."""
+        return Schema(features=self.features, tasks=self.tasks)
+
+
+def load_params(path: Path) -> Params:
+    """Read the file as DVC does, as YAML 1.2 with no repeated keys."""
+    try:
+        return parse_params(YAML(typ="safe", pure=True).load(path.read_bytes()))
+    except FileNotFoundError:
+        raise SlaterankError(
+            f"There is no {path}: run this in a project folder, or make one with `slaterank init`."
+        ) from None
+    except YAMLError as error:
+        raise SlaterankError(f"{path.name} is not valid YAML: {error}") from None
+
+
+def parse_params(values: object) -> Params:
+    try:
+        return Params.model_validate(values)
+    except ValidationError as error:
+        raise SlaterankError("\n".join(map(_explain, error.errors()))) from None
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    key = ".".join(str(part) for part in problem["loc"] if part != "[key]")
+    if problem["type"] == "extra_forbidden":
+        return f"params.yaml: `{key}` is not a known key; check its spelling."
+    reason = problem["msg"].removeprefix("Value error, ")
+    return f"params.yaml: `{key}`: {reason}." if key else f"params.yaml: {reason}."

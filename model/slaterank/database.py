@@ -1,0 +1,30 @@
+"""DuckDB, set up once for every stage, and the quoting that keeps users' text out of queries."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+MEMORY_LIMIT = "2GB"
+
+
+@contextmanager
+def connect(scratch: Path | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection in UTC that downloads nothing and spills under `scratch` past `MEMORY_LIMIT`."""
+    if scratch:
+        scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="duckdb-", dir=scratch) as spill:
+        settings = {"temp_directory": spill, "memory_limit": MEMORY_LIMIT}
+        with duckdb.connect(config={**settings, "autoinstall_known_extensions": False}) as db:
+            db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            yield db
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str | Path) -> str:
+    return "'" + str(text).replace("'", "''") + "'"

@@ -1,0 +1,1 @@
+"""The archive, and starting and steering TorchServe and Redis."""

@@ -1,0 +1,62 @@
+"""What training hands over to be reported."""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Settings = dict[str, float | int | bool | str]
+
+
+class Epoch(msgspec.Struct):
+    """A point of the learning curve."""
+
+    epoch: int  # from 1
+    train_loss: float
+    valid_loss: float
+    valid_score: float  # of the first task: AUC if it is binary, else minus its MAE
+    seconds: float
+
+
+class Trial(msgspec.Struct):
+    """One setting that the tuner tried."""
+
+    number: int
+    state: str  # "complete", "pruned" or "fail"
+    valid_score: float | None
+    settings: Settings
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """The first task on validation rows, scored through the slate path."""
+
+    served_score: float  # the inference path, for comparison
+    own_slate_score: float
+    other_slate_score: float
+    mean_change: float  # the mean absolute change of a prediction when handed another slate
+
+
+@dataclass(frozen=True)
+class SlateDiagnosis:
+    """A look into a SAR network. Row `n` of both latents belongs to the same impression."""
+
+    user_latents: NDArray[np.float32]  # [rows, latent_dim]
+    slate_latents: NDArray[np.float32]  # [rows, latent_dim]
+    sensitivity: Sensitivity
+
+
+class Arm(msgspec.Struct):
+    """One variant in a study: tuned once, then trained and tested with each seed."""
+
+    method: str
+    backbone: str
+    slate_encoder: str
+    shuffled: bool  # the control: trained on the slates of other rows
+    swept_weight: float | None  # λ, when the arm is a point of the sweep
+    settings: Settings  # what the tuner chose
+    test: dict[str, list[float]]  # by task, a value per seed: AUC if it is binary, else MAE
+    seconds: list[float]  # training time, per seed
+    epochs: list[int]

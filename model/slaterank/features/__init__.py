@@ -1,0 +1,1 @@
+"""History features, Feast views, the offline join, online reads and encoding."""

@@ -1,0 +1,1 @@
+"""Live impressions and outcomes: stored durably, then folded into the online features."""

@@ -1,0 +1,77 @@
+"""Where things lie in a project folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Project:
+    """A folder with a `params.yaml`. Each DVC stage owns one folder under `artifacts/`."""
+
+    root: Path
+
+    @property
+    def params_file(self) -> Path:
+        return self.root / "params.yaml"
+
+    @property
+    def feature_repo(self) -> Path:
+        return self.root / "feature_repo"
+
+    @property
+    def handlers(self) -> Path:
+        return self.root / "handlers"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def archive(self) -> Path:
+        return self.root / "dist" / "slaterank.mar"
+
+    @property
+    def feedback(self) -> Path:
+        """The feedback log. It is the user's data: no stage deletes or rewrites it."""
+        return self.root / "feedback"
+
+    @property
+    def state(self) -> Path:
+        """What belongs to this machine alone: the service's keys and copies, and scratch space."""
+        return self.root / ".slaterank"
+
+    def stage(self, name: str) -> Path:
+        return self.root / "artifacts" / name
+
+    @property
+    def impressions(self) -> Path:
+        return self.stage("ingest") / "impressions.parquet"
+
+    def profiles(self, side: str) -> Path:
+        """The attributes of users or of items."""
+        return self.stage("ingest") / f"{side}s.parquet"
+
+    @property
+    def joined_slates(self) -> Path:
+        """Pieces of the training set with a row per slate: context, user and slate features."""
+        return self.stage("dataset") / "slates"
+
+    @property
+    def joined_impressions(self) -> Path:
+        """The pieces of the same names with a row per impression: labels and item features."""
+        return self.stage("dataset") / "impressions"
+
+    @property
+    def encoded(self) -> Path:
+        """The training set as memory-mapped arrays, with its encoder."""
+        return self.stage("dataset") / "encoded"
+
+    @property
+    def checkpoint(self) -> Path:
+        """The whole trained network, slate encoder included."""
+        return self.stage("train") / "checkpoint"
+
+    @property
+    def saved_model(self) -> Path:
+        """The inference path alone, as it goes into the archive."""
+        return self.stage("train") / "model"

@@ -1,0 +1,1 @@
+"""All that a request touches. It knows no server."""

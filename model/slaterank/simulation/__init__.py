@@ -1,0 +1,1 @@
+"""The simulated news feed."""

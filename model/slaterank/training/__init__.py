@@ -1,0 +1,1 @@
+"""Batches, objectives, the fit loop and tuning."""
