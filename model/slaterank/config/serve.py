@@ -1,7 +1,33 @@
 """The `serve` section. No DVC stage reads it."""
 
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
 from slaterank.config.section import Section
 
 
+class Addresses(Section):
+    """Where a TorchServe is. The defaults are those of `handlers/config.properties`."""
+
+    inference: str = "http://127.0.0.1:8080"
+    """The address of its inference API."""
+    management: str = "http://127.0.0.1:8081"
+    """The address of its management API."""
+    metrics: str = "http://127.0.0.1:8082"
+    """The address of its metrics API."""
+    key_file: str = "key_file.json"
+    """The file that it wrote its keys to."""
+    model_store: str = "model_store"
+    """The folder that it loads archives from."""
+
+
 class Serve(Section):
-    pass
+    workers: PositiveInt | None = None
+    """How many processes rank. By default, one for each core available."""
+    deadline_ms: PositiveFloat = 50
+    """How long a request waits for Redis before it is answered without the user's features."""
+    refresh_seconds: float = Field(default=1, ge=0.05)
+    """How often each worker takes in new and changed items."""
+    tolerance: NonNegativeFloat = 0.005
+    """The share of the live model's AUC or MAE by which a new one may be worse and be deployed."""
+    torchserve: Addresses | None = None
+    """A TorchServe that you run, for `deploy`, `rollback`, `status`, `token` and `rank`."""

@@ -1,0 +1,116 @@
+"""Requests and answers, as they travel in JSON."""
+
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from slaterank.config.schema import Kind, Schema
+from slaterank.errors import SlaterankError
+
+MAX_CANDIDATES = 10_000
+MAX_CATALOGUE = 250_000
+MAX_BODY_BYTES = 4_000_000
+
+Id = str | int
+Count = Annotated[int, msgspec.Meta(ge=0)]
+PositiveCount = Annotated[int, msgspec.Meta(ge=1)]
+Message = TypeVar("Message")
+
+
+class RequestError(SlaterankError):
+    """A request that cannot be answered as it stands."""
+
+    status = 400
+
+
+class TooLargeError(RequestError):
+    status = 413
+
+
+class Request(msgspec.Struct, forbid_unknown_fields=True):
+    user_id: Id
+    item_ids: list[Id] | None = None
+    context: dict[str, Any] | None = None
+    top_k: Count = 50
+    slate_size: PositiveCount | None = None
+    max_per_category: PositiveCount | None = None
+
+
+class RankedItem(msgspec.Struct, gc=False):
+    item_id: str
+    score: float
+    predictions: dict[str, float]
+
+
+class Ranking(msgspec.Struct):
+    request_id: str
+    model_version: str
+    degraded: bool  # features that should have been at hand were not
+    items: list[RankedItem]
+
+
+def decode(body: bytes | bytearray, decoder: msgspec.json.Decoder[Message]) -> Message:
+    if len(body) > MAX_BODY_BYTES:
+        raise TooLargeError(
+            f"The request is over the limit of {MAX_BODY_BYTES:,} bytes; send at most "
+            f"{MAX_CANDIDATES:,} candidates or impressions at a time."
+        )
+    try:
+        return decoder.decode(body)
+    except msgspec.ValidationError as error:
+        raise RequestError(f"{error}.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise RequestError(f"The body is not valid JSON: {error}.") from None
+    except RecursionError:
+        raise RequestError("The JSON is nested too deeply.") from None
+
+
+_REQUESTS = msgspec.json.Decoder(Request)
+
+
+def parse_request(body: bytes | bytearray) -> Request:
+    request = decode(body, _REQUESTS)
+    if request.item_ids and len(request.item_ids) > MAX_CANDIDATES:
+        raise TooLargeError(
+            f"`item_ids` holds {len(request.item_ids):,} candidates; "
+            f"the limit is {MAX_CANDIDATES:,}."
+        )
+    if request.max_per_category and not request.slate_size:
+        raise RequestError("`max_per_category` applies to a slate: give `slate_size` too.")
+    return request
+
+
+class ContextReader:
+    """Turns a context, keyed by the names in `params.yaml`, into feature values as stored.
+
+    Names in `retired` belong to other versions of the model. They are passed over, so that a
+    deployment which drops a feature does not fail the clients that still send it.
+    """
+
+    def __init__(self, schema: Schema, retired: Collection[str] = ()) -> None:
+        self._features = {feature.name: feature for feature in schema.attributes["context"]}
+        self._retired = retired
+
+    def __call__(self, context: Mapping[str, Any]) -> dict[str, Any]:
+        row = {}
+        for name, value in context.items():
+            if feature := self._features.get(name):
+                try:
+                    row[feature.column] = None if value is None else _stored(value, feature.kind)
+                except msgspec.ValidationError as error:
+                    raise RequestError(f"`context.{name}`: {error}.") from None
+            elif name not in self._retired:
+                known = ", ".join(self._features) or "none"
+                raise RequestError(f"`context.{name}` is not a context feature; known: {known}.")
+        return row
+
+
+def _stored(value: object, kind: Kind) -> str | float | list[str]:
+    if kind == "number":
+        return msgspec.convert(value, float)
+    if kind == "categories":
+        return [str(member) for member in msgspec.convert(value, list[Id])]
+    if isinstance(value, str):
+        return value
+    return msgspec.json.encode(msgspec.convert(value, int | bool | float | str)).decode()

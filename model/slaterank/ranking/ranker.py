@@ -1,0 +1,210 @@
+"""`Ranker`: features and a saved model in, a ranking out."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from itertools import repeat
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from slaterank.columns import ITEM, USER, prediction
+from slaterank.errors import SlaterankError
+from slaterank.features.source import FeatureSource, FeaturesUnavailableError, Row
+from slaterank.ranking.breaker import Breaker
+from slaterank.ranking.catalogue import UNKNOWN, Catalogue
+from slaterank.ranking.messages import (
+    MAX_CATALOGUE,
+    ContextReader,
+    Id,
+    RankedItem,
+    Ranking,
+    Request,
+    RequestError,
+    TooLargeError,
+    parse_request,
+)
+from slaterank.ranking.model import SavedModel
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PREDICT_ROWS = 2048
+Rows = NDArray[np.intp]
+Values = NDArray[np.float32]
+
+
+class Ranker:
+    """Ranks items for users, with the same numbers in a notebook as in the service.
+
+    Items are held in memory, and the user is read from `features` on every call.
+    """
+
+    def __init__(
+        self, model: SavedModel, features: FeatureSource, retired_context: Collection[str] = ()
+    ) -> None:
+        self.model = model
+        self.features = features
+        self.counts: Counter[str] = Counter()  # unknown_users and unknown_items met so far
+        self._read_user = Breaker(features.user)
+        self._read_context = ContextReader(model.schema, retired_context)
+        self._catalogue = Catalogue(model)
+        self._has_items = False
+        with suppress(FeaturesUnavailableError):
+            self.refresh()
+
+    @classmethod
+    def load(cls, path: str | Path = ".", redis_url: str | None = None) -> Self:
+        """Load the model of a project folder, or an archive.
+
+        Features come from `redis_url` if it is given, else from the project's last `dvc repro`.
+        """
+        from slaterank.ranking.loading import load_parts
+
+        return cls(*load_parts(Path(path), redis_url))
+
+    def refresh(self) -> None:
+        """Take in the items that are new or have changed. Ranking may go on meanwhile."""
+        for items in self.features.changed_items():
+            self._catalogue.update(items)
+        self._has_items = len(self._catalogue) > 0
+
+    def rank(
+        self,
+        user_id: Id,
+        item_ids: Iterable[Id] | None = None,
+        context: Mapping[str, Any] | None = None,
+        top_k: int = 50,
+        slate_size: int | None = None,
+        max_per_category: int | None = None,
+    ) -> Ranking:
+        """The best `top_k` of `item_ids`, or of the catalogue; with `slate_size`, the best slate.
+
+        The arguments are checked as a request to the service is, and have the same limits.
+        """
+        request = Request(user_id, item_ids, context, top_k, slate_size, max_per_category)  # type: ignore[arg-type]
+        body = msgspec.json.encode(request, enc_hook=_plain)
+        return self.answer(parse_request(body), os.urandom(16).hex())
+
+    def answer(self, request: Request, request_id: str) -> Ranking:
+        """Answer a request that `parse_request` has checked."""
+        degraded = not self._has_items
+        ids, rows = self._candidates(request.item_ids)
+        user, missing = self._user(request)
+        scores, predictions = self._predict(user, rows)
+        if request.slate_size:
+            order = self._slate(rows, scores, predictions, request.slate_size, request)
+        else:
+            order = best_first(scores, request.top_k)
+        by_task = map(dict, map(zip, repeat(self.model.tasks), predictions[order].tolist()))
+        chosen = [ids[index] for index in order.tolist()]
+        items = list(map(RankedItem, chosen, scores[order].tolist(), by_task))
+        return Ranking(request_id, self.model.version, degraded or missing, items)
+
+    def score(self, frame: "pd.DataFrame") -> "pd.DataFrame":
+        """A copy of `frame` with the columns `score` and, for each task, `TASK_pred`.
+
+        It reads `user_id`, `item_id` and any context features. Attributes and history are the
+        latest that the feature source holds.
+        """
+        for column in (USER, ITEM):
+            if column not in frame or frame[column].isna().any():
+                raise SlaterankError(f"The frame needs a column `{column}` with no empty cell.")
+        names = [name for name in self.model.schema.features.context if name in frame]
+        given = frame[[USER, ITEM, *names]].convert_dtypes()
+        rows = self._catalogue.rows(given[ITEM].astype(str).tolist())
+        asked = given.drop(columns=ITEM).to_json(orient="records", lines=True, double_precision=15)
+        values = np.empty((len(frame), 1 + len(self.model.tasks)), np.float32)
+        for record, at in given.groupby(np.array(asked.splitlines()[: len(frame)])).indices.items():
+            context = msgspec.json.decode(str(record))
+            user_id = str(context.pop(USER))
+            user = {**(self.features.user(user_id) or {}), **self._read_context(context)}
+            values[at] = np.column_stack(self._predict({**user, USER: user_id}, rows[at]))
+        outputs = ["score", *map(prediction, self.model.tasks)]
+        return frame.assign(**dict(zip(outputs, values.T, strict=True)))
+
+    def _candidates(self, item_ids: list[Id] | None) -> tuple[list[Any], Rows]:
+        """The distinct candidates as text, in the order given, and their rows in the catalogue."""
+        if item_ids is None:
+            return self._whole_catalogue()
+        ids = list(dict.fromkeys(item_ids))
+        rows = self._catalogue.rows(ids)
+        if not rows.all():  # an id is unknown, or is an integer
+            ids = list(dict.fromkeys(map(str, ids)))
+            rows = self._catalogue.rows(ids)
+            self.counts["unknown_items"] += int(np.count_nonzero(rows == UNKNOWN))
+        return ids, rows
+
+    def _whole_catalogue(self) -> tuple[list[str], Rows]:
+        size = len(self._catalogue)
+        if size > MAX_CATALOGUE:
+            raise TooLargeError(
+                f"The catalogue has {size:,} items and the limit for ranking it whole is "
+                f"{MAX_CATALOGUE:,}; send `item_ids`."
+            )
+        return self._catalogue.ids[1 : size + 1], np.arange(1, size + 1)
+
+    def _user(self, request: Request) -> tuple[Row, bool]:
+        """The user's side of the input, and whether features that should be in it are missing."""
+        user_id = str(request.user_id)
+        user = self._read_context(request.context) if request.context else {}
+        user[USER] = user_id
+        try:
+            stored = self._read_user(user_id)
+        except FeaturesUnavailableError:
+            return user, True
+        if stored is None:
+            self.counts["unknown_users"] += 1
+            return user, self.model.knows_user(user_id)  # then the store has lost them
+        return {**stored, **user}, False
+
+    def _predict(self, user: Row, rows: Rows) -> tuple[Values, Values]:
+        """Scores [n] and predictions [n, tasks]."""
+        if len(rows) == 0:
+            return np.empty(0, np.float32), np.empty((0, len(self.model.tasks)), np.float32)
+        if len(rows) <= PREDICT_ROWS:
+            return self.model.predict(user, self._catalogue.states(rows))
+        pieces = np.array_split(rows, -(-len(rows) // PREDICT_ROWS))
+        scores, predictions = zip(*(self._predict(user, piece) for piece in pieces), strict=True)
+        return np.concatenate(scores), np.concatenate(predictions)
+
+    def _slate(
+        self, rows: Rows, scores: Values, predictions: Values, size: int, request: Request
+    ) -> Rows:
+        reranker = self.model.reranker
+        if reranker is None:
+            raise RequestError(
+                "`slate_size` needs a model trained with `model.rerank.enabled: true`."
+            )
+        if size > reranker.shortlist:
+            raise RequestError(
+                f"`slate_size` can be at most {reranker.shortlist}, the `model.rerank.shortlist`."
+            )
+        if request.max_per_category and self.model.schema.category is None:
+            raise RequestError("`max_per_category` needs an item feature that is a category.")
+        top = best_first(scores, reranker.shortlist)
+        if len(top) == 0:
+            return top
+        states = self._catalogue.states(rows[top])
+        categories = [self._catalogue.categories[row] for row in rows[top].tolist()]
+        size = min(size, len(top))
+        cap = request.max_per_category and min(request.max_per_category, size)
+        return top[reranker.choose(states, predictions[top], scores[top], categories, size, cap)]
+
+
+def best_first(scores: Values, count: int) -> Rows:
+    """The indices of the `count` highest scores. Equal scores keep their order."""
+    costs = -scores
+    if not 0 < count < len(scores):
+        return costs.argsort(kind="stable")[:count]
+    contenders = (costs <= np.partition(costs, count - 1)[count - 1]).nonzero()[0]
+    return contenders[costs[contenders].argsort(kind="stable")[:count]]
+
+
+def _plain(value: Any) -> object:
+    """NumPy and pandas values, and other iterables, as JSON has them."""
+    return value.tolist() if hasattr(value, "tolist") else list(value)
