@@ -1,0 +1,5 @@
+"""`python -m slaterank`."""
+
+from slaterank.cli.main import main
+
+main()

@@ -1,0 +1,57 @@
+"""The text of a new `params.yaml`: a preset, and the keys that the user replaces in it."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+from ruamel.yaml import YAML, YAMLError
+
+from slaterank.errors import SlaterankError
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+# The repository is itself a project. A wheel carries its files; an editable install reads them.
+_PACKED = TEMPLATES / "project"
+ROOT_PROJECT = _PACKED if _PACKED.is_dir() else Path(__file__).parents[3]
+
+
+def preset_text(name: str) -> str:
+    path = ROOT_PROJECT / "params.yaml" if name == "news" else TEMPLATES / f"{name}.yaml"
+    return path.read_text(encoding="utf-8")
+
+
+def parse_setting(setting: str) -> tuple[str, object]:
+    """The dotted key and the value of `KEY=YAML`."""
+    key, equals, value = setting.partition("=")
+    if not (key and equals):
+        raise SlaterankError(f"--set {setting} must read KEY=YAML, as in --set tune.trials=0.")
+    try:
+        return key.strip(), _yaml().load(value)
+    except YAMLError:
+        raise SlaterankError(f"--set {key}: {value!r} is not valid YAML; quote it.") from None
+
+
+def replace_keys(text: str, settings: Mapping[str, object]) -> str:
+    """Give dotted keys new values, and keep the comments around them."""
+    yaml = _yaml()
+    document = yaml.load(text)
+    for key, value in settings.items():
+        *parents, last = key.split(".")
+        section = document
+        for parent in parents:
+            if section.get(parent) is None:
+                section[parent] = {}
+            section = section[parent]
+            if not isinstance(section, dict):
+                raise SlaterankError(f"Cannot set `{key}`: `{parent}` is a value, not a section.")
+        section[last] = value
+    edited = io.StringIO()
+    yaml.dump(document, edited)
+    return edited.getvalue()
+
+
+def _yaml() -> YAML:
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    yaml.width = 1000
+    return yaml

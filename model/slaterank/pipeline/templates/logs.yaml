@@ -1,0 +1,15 @@
+model:
+  method: sar_plus           # baseline, pfd, sar or sar_plus
+  backbone: deepfm           # fm, wide_deep, ncf, deepfm, dcn_v2, mmoe or ple
+  slate_encoder: attention   # sum, lstm, attention or transformer
+  embedding_dim: 16
+  latent_dim: 16
+  similarity_weight: 1.0     # the paper's lambda
+  learning_rate: 0.003
+  epochs: 20                 # at most
+  seed: 0
+  rerank:
+    enabled: false           # true also trains the evaluator that requests with slate_size need
+
+tune:
+  trials: 8                  # 0 trains with the values as written

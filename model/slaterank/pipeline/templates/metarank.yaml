@@ -1,0 +1,43 @@
+# Event files in Metarank's format. The item features below are those of RankLens.
+# Every key is described in slaterank's docs/params.md.
+
+data:
+  reader: metarank
+  impressions:               # a file, a folder or a glob of events
+
+features:                    # kinds: category, categories (a list), number
+  user: {}
+  item:
+    genres: categories
+    tags: categories
+    actors: categories
+    director: category
+    popularity: number
+    vote_avg: number
+    vote_cnt: number
+    budget: number
+    runtime: number
+    release_date: number
+  context: {}
+
+tasks:                       # `column` is the type of interaction
+  click: {column: click, kind: binary}
+
+split:
+  by: slate                  # RankLens spans 20 minutes; split a log of days by `time`
+
+model:
+  method: sar_plus           # baseline, pfd, sar or sar_plus
+  backbone: deepfm           # fm, wide_deep, ncf, deepfm, dcn_v2, mmoe or ple
+  slate_encoder: attention   # sum, lstm, attention or transformer
+  embedding_dim: 16
+  latent_dim: 16
+  similarity_weight: 1.0     # the paper's lambda
+  learning_rate: 0.003
+  epochs: 20                 # at most
+  seed: 0
+  rerank:
+    enabled: false           # true also trains the evaluator that requests with slate_size need
+
+tune:
+  trials: 8                  # 0 trains with the values as written

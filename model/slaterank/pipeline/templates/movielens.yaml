@@ -1,0 +1,35 @@
+# MovieLens-1M, by GroupLens Research: for research use, and not to be redistributed.
+# Every key is described in slaterank's docs/params.md.
+
+data:
+  reader: movielens
+  impressions:               # the folder ml-1m or its zip; left empty, it is downloaded
+  slate_size: 20             # each user's ratings are cut into slates of this many
+
+features:                    # kinds: category, categories (a list), number
+  user: {gender: category, age: category, occupation: category, zip_region: category}
+  item: {genres: categories, year: number}
+  context: {}
+
+tasks:                       # the first one decides early stopping and tuning
+  like: {column: rating, kind: binary, threshold: 4}
+  rating: {column: rating, kind: graded, score_weight: 0}
+
+split:
+  by: row                    # the paper's protocol; `time` is the test that matches serving
+
+model:
+  method: sar_plus           # baseline, pfd, sar or sar_plus
+  backbone: deepfm           # fm, wide_deep, ncf, deepfm, dcn_v2, mmoe or ple
+  slate_encoder: attention   # sum, lstm, attention or transformer
+  embedding_dim: 16
+  latent_dim: 16
+  similarity_weight: 1.0     # the paper's lambda
+  learning_rate: 0.003
+  epochs: 20                 # at most
+  seed: 0
+  rerank:
+    enabled: false           # true also trains the evaluator that requests with slate_size need
+
+tune:
+  trials: 8                  # 0 trains with the values as written

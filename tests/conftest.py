@@ -1,0 +1,72 @@
+"""Projects and a real Redis, for every test."""
+
+import socket
+import subprocess
+import time
+
+import pytest
+import redis
+
+from slaterank.config import load_params
+from slaterank.pipeline.presets import preset_text, replace_keys
+from slaterank.pipeline.scaffold import create_project
+from slaterank.pipeline.stages import Stage
+
+TINY = {"data.news.users": 150, "model.epochs": 2, "model.hidden": [32, 16], "tune.trials": 0}
+
+
+@pytest.fixture(scope="session")
+def make_project(tmp_path_factory):
+    """Make a tiny `news` project and run its stages in this process, up to and with `until`.
+
+    Keys are dotted: `make_project(until="dataset", **{"split.by": "row"})`. None runs no stage.
+    """
+
+    def make(until="package", **settings):
+        text = replace_keys(preset_text("news"), TINY | settings)
+        project = create_project(tmp_path_factory.mktemp("project"), text)
+        stages = list(Stage)
+        for stage in stages[: stages.index(until) + 1] if until else []:
+            stage.run(project, load_params(project.params_file))
+        return project
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def built_project(make_project):
+    """A project after all its stages, with the re-ranker. Tests share it: copy it to change it."""
+    return make_project(**{"model.rerank.enabled": True})
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    def find():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            return listener.getsockname()[1]
+
+    return find
+
+
+@pytest.fixture
+def redis_url(tmp_path_factory, free_port):
+    """An empty Redis of this test's own."""
+    port = free_port()
+    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    folder = tmp_path_factory.mktemp("redis")
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as server:
+        try:
+            while not _answers(port):
+                assert server.poll() is None, "redis-server did not start"
+                time.sleep(0.01)
+            yield f"redis://127.0.0.1:{port}"
+        finally:
+            server.kill()
+
+
+def _answers(port):
+    try:
+        with redis.Redis.from_url(f"redis://127.0.0.1:{port}") as client:
+            return client.ping()
+    except redis.ConnectionError:
+        return False
