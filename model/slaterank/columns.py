@@ -17,6 +17,7 @@ TEST: Final = "test"
 SPLITS: Final = (TRAIN, VALID, TEST)
 
 RECENT_ITEMS: Final = "recent_items"  # oldest first
+RECENT_CATEGORIES: Final = "recent_categories"  # of those items when shown; "" where unknown
 SLATE_ITEMS: Final = "slate_items"
 SLATE_CATEGORIES: Final = "slate_categories"
 

@@ -82,7 +82,8 @@ class Schema(Section):
     def attributes(self) -> dict[Side, list[Feature]]:
         """The declared features. A name is stored as it is unless it is odd or already taken."""
         taken = {*columns.KEYS, columns.SLATE_ITEMS, columns.SLATE_CATEGORIES}
-        taken |= {*self.history_columns("user"), *self.history_columns("item")}
+        taken |= {*self._outcome_columns("user"), *self._outcome_columns("item")}
+        taken |= {columns.RECENT_CATEGORIES}
         taken |= {columns.label(task) for task in self.tasks}
         found: dict[Side, list[Feature]] = {side: [] for side in SIDES}
         for side in SIDES:
@@ -101,6 +102,10 @@ class Schema(Section):
 
     def history_columns(self, side: Side) -> list[str]:
         """The columns of the view `user_history` or `item_history`."""
+        categories = [columns.RECENT_CATEGORIES] if side == "user" and self.category else []
+        return self._outcome_columns(side) + categories
+
+    def _outcome_columns(self, side: Side) -> list[str]:
         names = [columns.impressions(side)]
         for task in self.tasks:
             names += [columns.count(side, task), columns.rate(side, task)]
