@@ -21,7 +21,7 @@ def stage(name: Stage) -> None:
 
 @app.command(hidden=True, epilog="Example: slaterank setup")
 def setup() -> None:
-    """Fit the project's DVC settings to the place where it lies, inside git or outside it."""
+    """Fit a copy of a project to this installation, and to a place inside git or outside it."""
     from slaterank.pipeline.scaffold import settle
 
     settle(Project(Path.cwd()))

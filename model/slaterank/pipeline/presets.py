@@ -1,11 +1,13 @@
 """The text of a new `params.yaml`: a preset, and the keys that the user replaces in it."""
 
 import io
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from ruamel.yaml import YAML, YAMLError
 
+from slaterank.config import Params, parse_params
 from slaterank.errors import SlaterankError
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -47,11 +49,30 @@ def replace_keys(text: str, settings: Mapping[str, object]) -> str:
         section[last] = value
     edited = io.StringIO()
     yaml.dump(document, edited)
-    return edited.getvalue()
+    return _space_sections(edited.getvalue())
+
+
+def problems(text: str) -> list[str]:
+    """What is wrong with the text of a `params.yaml`, a line each."""
+    try:
+        read_params(text)
+    except SlaterankError as error:
+        return str(error).splitlines()
+    return []
+
+
+def read_params(text: str) -> Params:
+    return parse_params(YAML(typ="safe", pure=True).load(text))
+
+
+def _space_sections(text: str) -> str:
+    """A blank line hangs on the key before it, so an edit there moves it or takes it away."""
+    return re.sub(r"(?m)^([^#\n].*\n)(?=\S)", r"\1\n", text.replace("\n\n ", "\n "))
 
 
 def _yaml() -> YAML:
     yaml = YAML()
     yaml.preserve_quotes = True
     yaml.width = 1000
+    yaml.indent(sequence=4, offset=2)
     return yaml

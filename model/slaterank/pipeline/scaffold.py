@@ -5,7 +5,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from dvc.config import Config
+
 from slaterank.errors import SlaterankError
+from slaterank.pipeline.links import link_code
 from slaterank.pipeline.presets import ROOT_PROJECT
 from slaterank.project import Project
 
@@ -45,9 +48,8 @@ def create_project(folder: Path, params_text: str) -> Project:
 
 
 def settle(project: Project) -> None:
-    """Tell DVC, for this copy of the project alone, whether git looks after it."""
-    from dvc.config import Config
-
+    """Record what differs between copies: where slaterank lies, and whether git is there."""
+    link_code(project)
     with Config(str(project.root / ".dvc")).edit("local") as config:
         config["core"].pop("no_scm", None)
         if not _in_git(project.root):
@@ -60,8 +62,7 @@ def _lay_files(project: Project, params_text: str) -> None:
         shutil.copyfile(ROOT_PROJECT / name, project.root / name)
     for name in FOLDERS:
         compiled = shutil.ignore_patterns("__pycache__")
-        if (ROOT_PROJECT / name).exists():
-            shutil.copytree(ROOT_PROJECT / name, project.root / name, ignore=compiled)
+        shutil.copytree(ROOT_PROJECT / name, project.root / name, ignore=compiled)
     project.params_file.write_text(params_text, encoding="utf-8")
 
 

@@ -1,0 +1,42 @@
+# Each target first sets up whatever is missing. PYTHON and PORT may be given: make serve PORT=9000
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+BIN := .venv/bin
+PORT ?= 8080
+CODE := model feature_repo handlers scripts benchmarks tests
+
+.PHONY: run serve test bench setup pipeline docs pins
+
+run: pipeline  ## train, serve, print one ranked answer, stop
+	@scripts/demo.sh $(PORT)
+
+serve: pipeline  ## train, and serve until Ctrl-C
+	$(BIN)/slaterank serve --port $(PORT)
+
+test: setup .venv/has-spark  ## formatter, linter, type checker, import rules, tests
+	$(BIN)/ruff format --check $(CODE)
+	$(BIN)/ruff check $(CODE)
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+bench: setup  ## all benchmarks, at full size
+	$(BIN)/python benchmarks/pipeline.py
+
+setup: .venv/has-dev  ## Python packages into .venv; Java and Redis
+	@scripts/install-servers.sh
+	@$(BIN)/slaterank setup
+
+pipeline: setup
+	$(BIN)/dvc repro
+
+docs: setup  ## write docs/params.md from the config classes
+	$(BIN)/python scripts/params_reference.py > docs/params.md
+
+pins: setup  ## bring constraints.txt into line with pyproject.toml
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command "make pins" --quiet --output-file constraints.txt
+
+.venv/has-%: pyproject.toml constraints.txt
+	@scripts/install-python.sh $*
+	@touch $@

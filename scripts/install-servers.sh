@@ -1,0 +1,45 @@
+#!/bin/sh
+# Makes sure of Java 17 or newer, for TorchServe, and of redis-server: from PATH, else from apt,
+# Homebrew or conda-forge. Those that land outside PATH are linked into .venv/bin.
+set -u
+
+has() { command -v "$1" >/dev/null; }
+has_redis() { has redis-server; }
+has_java() { java --version 2>/dev/null | grep -Eq '^[a-z]+ (1[7-9]|[2-9][0-9])'; }
+
+from_apt() {
+    has apt-get || return
+    [ "$(id -u)" = 0 ] && root="" || root=sudo
+    $root apt-get update -qq &&
+        $root env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "$1"
+}
+
+from_homebrew() {
+    has brew && brew install "$2" && ln -sf "$(brew --prefix "$2")/bin/$1" .venv/bin/
+}
+
+from_conda_forge() {
+    conda=$(command -v micromamba || command -v mamba || command -v conda) || return
+    prefix="$PWD/.venv/$1"
+    "$conda" create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge "$2" &&
+        ln -sf "$prefix/bin/$1" .venv/bin/
+}
+
+# provide CHECK PROGRAM APT_PACKAGE HOMEBREW_FORMULA CONDA_PACKAGE
+provide() {
+    "$1" && return
+    echo "Installing $2"
+    from_apt "$3" && hash -r && "$1" && return
+    from_homebrew "$2" "$4" && hash -r && "$1" && return
+    from_conda_forge "$2" "$5" && hash -r && "$1" && return
+    cat >&2 <<END
+Could not install $2. Put it on PATH with one of these, and run make again:
+  sudo apt-get install $3
+  brew install $4
+  conda install -c conda-forge $5
+END
+    exit 1
+}
+
+provide has_java java openjdk-17-jre-headless openjdk@17 openjdk=17
+provide has_redis redis-server redis-server redis redis-server
