@@ -1,4 +1,4 @@
-"""What a reader does with a slate. Arrays of articles are [visits, articles], in the order shown."""
+"""What a reader does with a slate. Arrays of articles are [visits, slots]."""
 
 from dataclasses import dataclass
 
