@@ -1,0 +1,56 @@
+"""Tables kept as folders of Parquet files, each small enough to hold in memory."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from duckdb import DuckDBPyConnection
+
+from slaterank.database import literal
+
+PART_ROWS = 1_000_000
+_ROW_GROUP = 50_000
+
+
+def part(folder: Path, number: int) -> Path:
+    return folder / f"part-{number:05}.parquet"
+
+
+def parts(folder: Path) -> list[Path]:
+    return sorted(folder.glob("part-*.parquet"))
+
+
+def scan(*files: Path) -> str:
+    """SQL that reads the files as they are, whatever their folders are called."""
+    return f"read_parquet([{', '.join(map(literal, files))}], hive_partitioning = false)"
+
+
+def write_parts(folder: Path, tables: Iterable[pa.Table]) -> None:
+    """Replace the folder. Old files are unlinked, not rewritten: a snapshot may share them."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    for number, table in enumerate(tables):
+        pq.write_table(table.combine_chunks(), part(folder, number), row_group_size=_ROW_GROUP)
+
+
+def _key_ranges(db: DuckDBPyConnection, impressions: Path, key: str, rows: int) -> list[str]:
+    """Conditions that cut the impressions into ascending ranges of a key, of about `rows` each."""
+    bounds = db.sql(f"""
+        SELECT min({key}), max({key}) FROM (
+            SELECT {key}, sum(count(*)) OVER (ORDER BY {key}) - count(*) AS before
+            FROM {scan(impressions)} GROUP BY {key}
+        ) GROUP BY before // {rows} ORDER BY 1
+    """).fetchall()
+    return [f"{key} BETWEEN {literal(first)} AND {literal(last)}" for first, last in bounds]
+
+
+def user_ranges(db: DuckDBPyConnection, impressions: Path) -> list[str]:
+    """The ranges of users whose rows make one part."""
+    return _key_ranges(db, impressions, "user_id", PART_ROWS)
+
+
+def item_ranges(db: DuckDBPyConnection, impressions: Path) -> list[str]:
+    """Ranges of items. Each costs a scan of the impressions, and holds narrow rows: so, fewer."""
+    return _key_ranges(db, impressions, "item_id", 2 * PART_ROWS)

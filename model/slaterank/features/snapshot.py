@@ -1,0 +1,194 @@
+"""The offline features as one run of the pipeline left them, and what feedback adds to them."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from duckdb import DuckDBPyConnection
+
+from slaterank import columns
+from slaterank.config.schema import Side
+from slaterank.database import connect, literal
+from slaterank.errors import SlaterankError
+from slaterank.features import views
+from slaterank.features.feedback_log import create_feedback_table, merged
+from slaterank.features.history import HistoryQueries
+from slaterank.features.parts import parts, scan
+from slaterank.features.source import Row
+from slaterank.project import Project
+
+BATCH_ROWS = 2_000
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A project's folder, or one that `take_snapshot` laid out like it."""
+
+    root: Path
+
+    @cached_property
+    def queries(self) -> HistoryQueries:
+        try:
+            return HistoryQueries.model_validate_json(self._description.read_bytes())
+        except FileNotFoundError:
+            raise SlaterankError(f"There is no {self._description}: run `dvc repro`.") from None
+
+    def describe(self, queries: HistoryQueries) -> None:
+        """Record what the views were computed by. `params.yaml` may have changed since."""
+        self._description.write_text(queries.model_dump_json(indent=2))
+
+    def parts(self, view: str) -> list[Path]:
+        return parts(views.view_folder(Project(self.root), view))
+
+    @property
+    def item_profiles(self) -> str:
+        """SQL that reads them."""
+        return scan(*self.parts(views.ITEM_PROFILE))
+
+    def link_into(self, folder: Path) -> "Snapshot":
+        """A snapshot that outlives this one. It shares the files where the disk allows."""
+        online = [part for view in views.ONLINE_VIEWS for part in self.parts(view)]
+        copy, queries = Snapshot(folder), self.queries
+        shutil.rmtree(folder, ignore_errors=True)
+        for source in (*online, self._impressions):
+            target = folder / source.relative_to(self.root)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                os.link(source, target)
+            except OSError:
+                shutil.copyfile(source, target)
+        copy.describe(queries)
+        return copy
+
+    def period_start(self, now: datetime) -> datetime:
+        """The last snapshot time of item history."""
+        return now - (now - _EPOCH) % timedelta(microseconds=self.queries.period_micros)
+
+    def user_history(self, db: DuckDBPyConnection, feedback: str, item_profiles: str) -> pa.Table:
+        """The latest history of the users in the relation `feedback`, which has all of theirs."""
+        logged = db.sql(f"FROM {scan(self._impressions)} SEMI JOIN {feedback} USING (user_id)")
+        db.register("logged", logged.to_arrow_table())
+        rows = db.sql(merged(self.queries.of, "logged", feedback))
+        db.register("current", rows.to_arrow_table())
+        return db.sql(self.queries.users("current", item_profiles, latest=True)).to_arrow_table()
+
+    def item_history(self, db: DuckDBPyConnection, feedback: str, now: datetime) -> pa.Table:
+        """The history, as of the last snapshot time, of the items in slates that have feedback."""
+        logged, start = (
+            scan(self._impressions),
+            f"{literal(str(self.period_start(now)))}::TIMESTAMPTZ",
+        )
+        touched = f"""
+            SELECT item_id FROM {feedback}
+            UNION SELECT item_id FROM {logged} SEMI JOIN {feedback} USING (user_id, slate_id)
+        """
+        known = f"""(
+            FROM ({merged(self.queries.of, logged, feedback)})
+            WHERE known_at < {start} AND item_id IN ({touched})
+        )"""
+        history = self.queries.items(known, latest=True)
+        return db.sql(
+            f"SELECT * REPLACE ({start} AS {columns.STAMP}) FROM ({history})"
+        ).to_arrow_table()
+
+    @property
+    def _description(self) -> Path:
+        return Project(self.root).stage("features") / "history.json"
+
+    @property
+    def _impressions(self) -> Path:
+        return Project(self.root).impressions
+
+
+def take_snapshot(project: Project, folder: Path) -> Snapshot:
+    """Keep the project's features in `folder`, out of reach of the next `dvc repro`."""
+    return Snapshot(project.root).link_into(folder)
+
+
+def rows_in_force(part: Path, view: str, now: datetime) -> Iterator[pa.Table]:
+    """Batches of each key's last row stamped by `now`, from a part sorted by key and stamp."""
+    file = pq.ParquetFile(part)
+    key = views.key(view)
+    stamps = file.read([key, columns.STAMP])
+    past = pc.indices_nonzero(pc.less_equal(stamps[columns.STAMP], now)).to_numpy()
+    if len(past) == 0:
+        return
+    keys = stamps[key].take(past)
+    last = np.zeros(len(stamps), bool)
+    last[past[np.append(pc.not_equal(keys[:-1], keys[1:]).to_numpy(), True)]] = True
+    start = 0
+    for batch in file.iter_batches(4 * BATCH_ROWS):
+        kept = batch.filter(last[start : start + len(batch)])
+        start += len(batch)
+        for offset in range(0, len(kept), BATCH_ROWS):
+            yield pa.Table.from_batches([kept.slice(offset, BATCH_ROWS)])
+
+
+class SnapshotFeatures:
+    """A `FeatureSource` that holds a project's latest features in memory, with no Redis."""
+
+    def __init__(self, project: Project, now: datetime | None = None) -> None:
+        self._snapshot = Snapshot(project.root)
+        self._types = views.view_types(self._snapshot.queries.of)
+        self._rows: dict[str, dict[str, tuple[pa.Table, int]]] = {v: {} for v in views.ONLINE_VIEWS}
+        self._feedback: list[pa.Table] = []
+        self._new_items: list[pa.Table] = []
+        self._changed: dict[str, None] = {}
+        for view in views.ONLINE_VIEWS:
+            for part in self._snapshot.parts(view):
+                for rows in rows_in_force(part, view, now or datetime.now(UTC)):
+                    self._keep(view, rows)
+
+    def user(self, user_id: str) -> Row | None:
+        return self._row(views.USER_VIEWS, user_id) or None
+
+    def changed_items(self) -> Iterator[pa.Table]:
+        changed, self._changed = list(self._changed), {}
+        schema = views.arrow_schema(self._snapshot.queries.of, views.ITEM_VIEWS)
+        for start in range(0, len(changed), BATCH_ROWS):
+            items = changed[start : start + BATCH_ROWS]
+            rows = [{columns.ITEM: item, **self._row(views.ITEM_VIEWS, item)} for item in items]
+            yield pa.Table.from_pylist(rows, schema)
+
+    def add(self, rows: pa.Table, now: datetime) -> None:
+        """Take in feedback rows as the service would, and move the clock to `now`."""
+        self._feedback.append(rows)
+        with connect() as db:
+            create_feedback_table(db, self._snapshot.queries.of, "feedback")
+            db.register("sent", pa.concat_tables(self._feedback))
+            db.execute("INSERT INTO feedback BY NAME FROM sent")
+            self._keep(views.ITEM_HISTORY, self._snapshot.item_history(db, "feedback", now))
+            db.register("round", rows)
+            db.execute("DELETE FROM feedback WHERE user_id NOT IN (SELECT user_id FROM round)")
+            profiles = [self._snapshot.item_profiles]
+            for number, table in enumerate(self._new_items):
+                profiles.append(f"new_items_{number}")
+                db.register(profiles[-1], table)
+            items = f"(FROM {' UNION ALL BY NAME FROM '.join(profiles)})"
+            self._keep(views.USER_HISTORY, self._snapshot.user_history(db, "feedback", items))
+
+    def add_profiles(self, side: Side, rows: pa.Table) -> None:
+        """Take in users or items that the logs do not have: their id and their attributes."""
+        rows = rows.append_column(views.listed(side), pa.repeat(True, len(rows)))
+        self._keep(f"{side}_profile", rows)
+        if side == "item":
+            self._new_items.append(rows.append_column(columns.STAMP, pa.repeat(_EPOCH, len(rows))))
+
+    def _keep(self, view: str, rows: pa.Table) -> None:
+        ids, features = rows[views.key(view)].to_pylist(), rows.select(list(self._types[view]))
+        self._rows[view].update({key: (features, line) for line, key in enumerate(ids)})
+        if view in views.ITEM_VIEWS:
+            self._changed.update(dict.fromkeys(ids))
+
+    def _row(self, names: tuple[str, ...], key: str) -> Row:
+        places = [self._rows[view][key] for view in names if key in self._rows[view]]
+        return {n: table[n][line].as_py() for table, line in places for n in table.column_names}

@@ -1,0 +1,20 @@
+"""Stage `features`: compute the five Feast views and register them."""
+
+from slaterank.config import Params
+from slaterank.features.compute import compute_views
+from slaterank.features.history import HistoryQueries
+from slaterank.features.repository import open_store
+from slaterank.features.snapshot import Snapshot
+from slaterank.project import Project
+
+
+def run(project: Project, params: Params) -> None:
+    queries = HistoryQueries(of=params.as_schema, training_outcomes_only=params.split.by != "time")
+    if params.features.engine == "spark":
+        from slaterank.features import spark
+
+        spark.compute_views(project, queries)
+    else:
+        compute_views(project, queries)
+    Snapshot(project.root).describe(queries)
+    open_store(project, params)
