@@ -1,0 +1,92 @@
+"""Outcomes that are logged apart from the impressions."""
+
+from slaterank import columns
+from slaterank.config.schema import Task
+from slaterank.data import values
+from slaterank.data.impressions import slate_column
+from slaterank.data.intake import Intake
+from slaterank.data.source import Source
+from slaterank.data.values import Reading
+from slaterank.database import literal
+
+
+def read_events(intake: Intake, tasks: dict[str, Task], slated: bool) -> Source:
+    """Make the table `events`, with these tasks' labels. `slated`: the logs have slate ids."""
+    names, slate = intake.params.data.columns, slate_column(intake.params)
+    time = names.event_time or names.time
+    wanted = [slate, names.user, names.item, time, names.event_type, names.event_value]
+    source = intake.load("events", [*wanted, *(task.column for task in tasks.values())])
+    by_slate = slated and slate in source.columns
+    needed = {"item": names.item, "event_type": names.event_type, "event_value": names.event_value}
+    needed |= {"event_time": names.event_time} if by_slate else {"event_time": time}
+    needed |= {} if by_slate else {"user": names.user}
+    for role, name in needed.items():
+        if name:
+            source.expect_column(name, f"data.columns.{role}")
+    for name, task in tasks.items():
+        if not (_is_flag(task) or names.event_value):
+            source.expect_column(task.column, f"tasks.{name}.column")
+    intake.findings.stop_if_failed()
+
+    readings = {columns.ITEM: values.read_id(source, names.item)}
+    if by_slate and slate:
+        readings[columns.SLATE] = values.read_id(source, slate, required=False)
+    else:
+        readings[columns.USER] = values.read_id(source, names.user, required=False)
+    timeless = Reading("NULL::TIMESTAMPTZ", [])
+    timed = time in source.columns
+    readings[columns.KNOWN_AT] = values.read_time(source, time) if timed else timeless
+    for name, task in tasks.items():
+        readings[columns.label(name)] = _read_label(source, intake, task)
+    values.parse(source, readings, "events")
+    return source
+
+
+def attach_events(intake: Intake, tasks: dict[str, Task]) -> None:
+    """Give `rows` these tasks' labels. With no event, a binary one is 0 and any other is null."""
+    db, labels = intake.db, [columns.label(name) for name in tasks]
+    wanted = f"coalesce({', '.join(labels)}) IS NOT NULL" if labels else "false"
+    if columns.SLATE in db.table("events").columns:
+        join = "LEFT JOIN (SELECT DISTINCT slate_id, item_id FROM rows) r USING (slate_id, item_id)"
+    else:  # an event belongs to the last showing of its item to its user
+        join = """ASOF LEFT JOIN (
+                SELECT user_id, item_id, shown_at, min(slate_id) AS slate_id FROM rows GROUP BY ALL
+            ) r ON e.user_id = r.user_id AND e.item_id = r.item_id AND e.known_at >= r.shown_at"""
+    greatest = "".join(f", max({label}) AS {label}" for label in labels)
+    db.execute(f"""CREATE TABLE outcomes AS
+        SELECT r.slate_id, r.item_id, count(*) AS events, max(e.known_at) AS known_at {greatest}
+        FROM (FROM events WHERE {wanted}) e {join} GROUP BY ALL""")
+    [(unused, unmatched, repeated)] = db.sql(f"""SELECT
+        (SELECT count(*) FILTER (NOT ({wanted})) FROM events),
+        sum(events) FILTER (slate_id IS NULL), sum(events - 1) FILTER (slate_id IS NOT NULL)
+        FROM outcomes""").fetchall()
+    intake.findings.note(unused, "events were left out because no task uses them")
+    intake.findings.note(unmatched, "events were left out because their impression is not logged")
+    intake.findings.note(repeated, "events were merged with another event of their impression")
+    filled = "".join(
+        f", coalesce(o.{label}, {0 if task.kind == 'binary' else 'NULL'}) AS {label}"
+        for label, task in zip(labels, tasks.values(), strict=True)
+    )
+    db.execute(f"""CREATE OR REPLACE TABLE rows AS
+        SELECT r.* REPLACE (greatest(r.known_at, o.known_at) AS known_at {filled})
+        FROM rows r LEFT JOIN outcomes o USING (slate_id, item_id);
+        DROP TABLE outcomes""")
+
+
+def _is_flag(task: Task) -> bool:
+    return task.kind == "binary" and task.threshold is None
+
+
+def _read_label(source: Source, intake: Intake, task: Task) -> Reading:
+    """From the task's own column of the events, or else from the events of its type."""
+    names = intake.params.data.columns
+    if task.column in source.columns:
+        return values.read_outcome(source, task.column, task)
+    value, rules = Reading("1::DOUBLE", [])
+    if names.event_value and not _is_flag(task):
+        value, rules = values.read_outcome(source, names.event_value, task)
+    if not names.event_type:
+        return Reading(value, rules)
+    matches = f"lower({source.columns[names.event_type]}) = lower({literal(task.column)})"
+    rules = [rule._replace(broken=f"{matches} AND ({rule.broken})") for rule in rules]
+    return Reading(f"if({matches}, {value}, NULL)", rules)

@@ -1,0 +1,30 @@
+"""The recipe that `ingest` and `slaterank feedback` share: from raw tables to rows in slates."""
+
+from collections.abc import Mapping, Sequence
+
+from slaterank.config.schema import Feature, Side
+from slaterank.data import impressions, slates
+from slaterank.data.events import attach_events, read_events
+from slaterank.data.intake import Intake
+from slaterank.data.source import Source
+
+
+def read_rows(intake: Intake, source: Source, logged: Mapping[Side, Sequence[Feature]]) -> None:
+    """Make the table `rows`, or raise every problem found so far.
+
+    `logged` holds the features that lie in the impressions' own rows.
+    """
+    params, findings = intake.params, intake.findings
+    features = [feature for side in logged.values() for feature in side]
+    apart = {name: t for name, t in params.tasks.items() if t.column not in source.columns}
+    impressions.refuse_outcomes_as_features(source, params, features)
+    impressions.parse_impressions(source, params, features)
+    slates.form_slates(source, params)
+    slates.check_slates(source, params)
+    for side, attributes in logged.items():
+        for feature in attributes:
+            slates.check_steady(source, params, side, feature)
+    if "events" in intake.tables and apart:
+        read_events(intake, apart, slated=impressions.slate_column(params) in source.columns)
+        attach_events(intake, apart)
+    findings.stop_if_failed()

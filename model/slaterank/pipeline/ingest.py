@@ -1,0 +1,46 @@
+"""`ingest`: the user's files and the feedback log, as one table of impressions and two profiles."""
+
+from pathlib import Path
+
+import duckdb
+import msgspec
+import pyarrow.parquet as pq
+from rich.console import Console
+
+from slaterank.config import Params
+from slaterank.data.assembly import build_impressions, read_tables
+from slaterank.data.findings import failures_on_page
+from slaterank.data.readers import open_data
+from slaterank.data.summary import summarise
+from slaterank.project import Project
+
+ROW_GROUP = 60_000
+
+
+def run(project: Project, params: Params) -> None:
+    folder = project.stage("ingest")
+    folder.mkdir(parents=True, exist_ok=True)
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    with failures_on_page(project), open_data(project, params) as intake:
+        console.print("Reading the logs")
+        profiles = read_tables(intake)
+        console.print("Forming slates")
+        build_impressions(intake, project)
+        ordered = "FROM impressions ORDER BY user_id, shown_at, slate_id, position"
+        _write(intake.db.sql(ordered), project.impressions)
+        for profile in profiles:
+            _write(intake.db.sql(profile.query()), project.profiles(profile.side))
+            profile.note_gaps()
+        summary = summarise(intake)
+    (folder / "summary.json").write_bytes(msgspec.json.encode(summary))
+    console.print(f"{summary.impressions:,} impressions in {summary.slates:,} slates")
+    for note in summary.notes:
+        console.print(f"{note.count:,} {note.text}")
+
+
+def _write(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
+    """In batches of one size, so that the bytes do not depend on DuckDB's threads."""
+    batches = rows.to_arrow_reader(ROW_GROUP)
+    with pq.ParquetWriter(path, batches.schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
