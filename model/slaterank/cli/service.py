@@ -1,0 +1,169 @@
+"""The commands that start, ask and steer the service."""
+
+import json
+import shlex
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from slaterank.errors import SlaterankError
+from slaterank.project import Project
+
+if TYPE_CHECKING:
+    from slaterank.deploy.state import State
+
+app = typer.Typer()
+
+BUSY = "Another deploy or rollback is under way: wait for it to end."
+
+
+@app.command(epilog="Example: slaterank serve --port 9000")
+def serve(
+    port: Annotated[
+        int, typer.Option(min=1, max=65526, help="The first of the ten ports that it takes.")
+    ] = 8080,
+    once: Annotated[
+        bool, typer.Option("--once", help="Print one user's ranking, then stop.")
+    ] = False,
+) -> None:
+    """Run Redis and TorchServe with the project's archive, until Ctrl-C.
+
+    With SLATERANK_REDIS_URL set, that Redis is used and none is started.
+    """
+    from slaterank.config import load_params
+    from slaterank.deploy.service import run_service, sample_request
+
+    project = Project(Path.cwd())
+    settings = load_params(project.params_file).serve
+    _unwind_on_signals(0)
+    typer.echo("Starting the service...", err=True)
+    with run_service(project, settings, port) as service:
+        address = f"{service.torchserve.addresses.inference}/predictions/slaterank"
+        typer.echo(f"Version {service.version} is ready at {address}")
+        request = sample_request(project)
+        if once:
+            typer.echo(f"POST {json.dumps(request)}")
+            _print_ranking(service.torchserve.predict(request))
+            return
+        typer.echo(f"Try, in another terminal: slaterank rank {shlex.quote(request['user_id'])}")
+        for event in service.watch():
+            typer.echo(event, err=True)
+
+
+@app.command(epilog='Example: curl -H "Authorization: Bearer $(slaterank token)" ...')
+def token(
+    rotate: Annotated[
+        bool, typer.Option("--rotate", help="Replace the inference and management keys first.")
+    ] = False,
+) -> None:
+    """Print the token that requests to the service must carry."""
+    torchserve = _state().torchserve()
+    if rotate:
+        torchserve.rotate_keys()
+    typer.echo(torchserve.key("inference"))
+
+
+@app.command(epilog="""Example: slaterank rank u17 a b c --context '{"device": "phone"}'""")
+def rank(
+    user: Annotated[str, typer.Argument(help="The user's id.")],
+    items: Annotated[
+        list[str] | None, typer.Argument(help="The candidates. By default, the whole catalogue.")
+    ] = None,
+    context: Annotated[str, typer.Option(help="Context features, as a JSON object.")] = "{}",
+    top_k: Annotated[int, typer.Option(help="How many items to return.")] = 50,
+    slate_size: Annotated[int | None, typer.Option(help="Re-rank into a slate this long.")] = None,
+    max_per_category: Annotated[
+        int | None, typer.Option(help="The most items of one category in that slate.")
+    ] = None,
+) -> None:
+    """Ask the running service for a ranking, and print its answer as JSON."""
+    try:
+        request = {"user_id": user, "item_ids": items or None, "context": json.loads(context)}
+    except ValueError:
+        raise SlaterankError('Write --context as JSON, such as {"device": "phone"}.') from None
+    request |= {"top_k": top_k, "slate_size": slate_size, "max_per_category": max_per_category}
+    _print_ranking(_state().torchserve().predict(request))
+
+
+@app.command(epilog="Example: dvc repro && slaterank deploy")
+def deploy(
+    archive: Annotated[
+        Path | None, typer.Argument(help="By default, dist/slaterank.mar.", show_default=False)
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Deploy without comparing with the live model.")
+    ] = False,
+) -> None:
+    """Move the running service to a new archive, with no failed request.
+
+    An archive that does not load, answer and find its features takes no traffic. Nor does a
+    model that is clearly worse than the live one on held-out slates.
+    """
+    from slaterank.config import load_params
+    from slaterank.ranking.loading import load_archive
+
+    state = _state()
+    torchserve, redis_url = state.torchserve(), state.redis_url()
+    settings = load_params(state.project.params_file).serve
+    archive = archive or state.project.archive
+    model = load_archive(archive)
+
+    from slaterank.deploy.gate import pass_gate
+    from slaterank.deploy.rollout import Rollout
+    from slaterank.deploy.service import worker_count
+
+    _unwind_on_signals(1)
+    with state.exclusively("deploy", BUSY):
+        rollout, live = Rollout(state, torchserve, redis_url), torchserve.live()
+        if live and live.model_version != model.version and not force:
+            typer.echo(pass_gate(state.project, rollout.model_of(live), model, settings.tolerance))
+        rollout.deploy(archive, model, live.min_workers if live else worker_count(settings))
+    typer.echo(f"Version {model.version} is live, with the project's current features.")
+
+
+@app.command(epilog="Example: slaterank rollback")
+def rollback() -> None:
+    """Move the running service back to the version before the live one."""
+    state = _state()
+    torchserve, redis_url = state.torchserve(), state.redis_url()
+
+    from slaterank.deploy.rollout import Rollout
+
+    _unwind_on_signals(1)
+    with state.exclusively("deploy", BUSY):
+        typer.echo(f"Version {Rollout(state, torchserve, redis_url).roll_back()} is live again.")
+
+
+@app.command(epilog="Example: slaterank status")
+def status() -> None:
+    """Show the version, workers, Redis, the age of the features and degraded answers."""
+    state = _state()
+    torchserve, redis_url = state.torchserve(), state.redis_url()
+
+    from slaterank.deploy.status import describe_service
+
+    for name, value in describe_service(torchserve, redis_url).items():
+        typer.echo(f"{name:<10}{value}")
+
+
+def _state() -> "State":
+    from slaterank.deploy.state import State
+
+    return State(Project(Path.cwd()))
+
+
+def _unwind_on_signals(code: int) -> None:
+    """End by an exception, so that what was begun is undone. `nohup` keeps its effect."""
+    signal.signal(signal.SIGINT, lambda *_: sys.exit(code))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(code))
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: sys.exit(code))
+
+
+def _print_ranking(answer: dict[str, list[object]]) -> None:
+    """JSON with one item to a line."""
+    items = ",".join(f"\n  {json.dumps(item)}" for item in answer.pop("items"))
+    typer.echo(f'{json.dumps(answer)[:-1]}, "items": [{items}\n]}}')

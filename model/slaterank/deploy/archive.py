@@ -1,0 +1,49 @@
+"""Building the archive that TorchServe loads."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+from slaterank.errors import SlaterankError
+from slaterank.ranking.loading import MODEL_FOLDER
+from slaterank.ranking.model import SavedModel
+
+NAME = "slaterank"
+
+
+def build_archive(saved_model: Path, handler: Path, archive: Path) -> None:
+    """Write the archive whole or not at all. The same inputs give the same bytes."""
+    if not handler.is_file():
+        raise SlaterankError(f"There is no {handler}: copy it from a new `slaterank init` folder.")
+    archive.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".package-", dir=archive.parent) as folder:
+        work = Path(folder).resolve()
+        shutil.copytree(saved_model, work / "extra" / MODEL_FOLDER)
+        shutil.copy(handler, work / "handler.py")
+        _run_archiver(work, SavedModel.load(saved_model).version)
+        _zip_without_times(work / "out" / NAME, work / archive.name)
+        (work / archive.name).replace(archive)
+
+
+def _run_archiver(work: Path, version: str) -> None:
+    """It globs its paths and clears `$TMPDIR/NAME`, so it gets plain names and its own folder."""
+    (work / "out").mkdir()
+    command = [sys.executable, "-m", "model_archiver.model_packaging", "--model-name", NAME]
+    command += [f"--version={version}", "--handler=handler.py", "--extra-files=extra"]
+    command += ["--export-path=out", "--archive-format=no-archive"]
+    subprocess.run(command, cwd=work, env={**os.environ, "TMPDIR": str(work)}, check=True)
+
+
+def _zip_without_times(folder: Path, archive: Path) -> None:
+    manifest = folder / "MAR-INF" / "MANIFEST.json"
+    fields = json.loads(manifest.read_bytes())
+    manifest.write_text(json.dumps({**fields, "createdOn": "01/01/1980 00:00:00"}, indent=2))
+    with zipfile.ZipFile(archive, "w") as zipped:
+        for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+            entry = zipfile.ZipInfo(path.relative_to(folder).as_posix())
+            zipped.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED, compresslevel=1)

@@ -1,0 +1,46 @@
+"""A worker's metrics. TorchServe takes one log line per value, so they are summed here first."""
+
+import socket
+import sys
+import time
+from bisect import bisect_left
+from collections.abc import Mapping
+from itertools import accumulate
+
+PREFIX = "slaterank_"
+LATENCY_BOUNDS = (0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
+
+
+class Metrics:
+    """One thread observes and another flushes. TorchServe adds up the workers' increments."""
+
+    def __init__(self, version: str) -> None:
+        self._labels = f"version:{version}"
+        self._latencies = [0] * (len(LATENCY_BOUNDS) + 1)
+        self._sent: dict[tuple[str, str], int] = {}
+
+    def observe_latency(self, seconds: float) -> None:
+        self._latencies[bisect_left(LATENCY_BOUNDS, seconds)] += 1
+
+    def flush(self, totals: Mapping[str, int], gauges: Mapping[str, float]) -> None:
+        """Send what the running `totals` and the latency histogram have gained, and `gauges`."""
+        counters = {(f"{name}_total", ""): total for name, total in totals.items()}
+        if any(self._latencies):
+            buckets = zip([*LATENCY_BOUNDS, "+Inf"], accumulate(self._latencies[:]), strict=True)
+            counters |= {("latency_seconds_bucket", f",le:{le}"): total for le, total in buckets}
+        lines = [
+            self._line(*key, "COUNTER", total - self._sent.get(key, 0))
+            for key, total in counters.items()
+            if total != self._sent.get(key)
+        ]
+        lines += [self._line(name, "", "GAUGE", value) for name, value in gauges.items()]
+        self._sent = counters
+        sys.stdout.write("".join(lines))
+        sys.stdout.flush()
+
+    def _line(self, name: str, label: str, kind: str, value: float) -> str:
+        """As TorchServe reads a metric from a worker's output."""
+        return (
+            f"[METRICS]{PREFIX}{name}.Count:{value:.3f}|#{self._labels}{label}|#type:{kind}"
+            f"|#hostname:{socket.gethostname()},{time.time():.0f}\n"
+        )

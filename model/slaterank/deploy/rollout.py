@@ -1,0 +1,165 @@
+"""Moving a running TorchServe from one version to another, with no failed request."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from slaterank.config.schema import Schema
+from slaterank.deploy.state import State
+from slaterank.deploy.torchserve import RANKING, TorchServe, Version
+from slaterank.errors import SlaterankError
+from slaterank.features.online import OnlineFeatures, stored_types
+from slaterank.features.snapshot import Snapshot, take_snapshot
+from slaterank.features.source import FeaturesUnavailableError
+from slaterank.feedback.materialize import materialize
+from slaterank.ranking.loading import load_archive
+from slaterank.ranking.model import SavedModel
+
+BATCH_SIZE = 8
+START_SECONDS = 900
+DRAIN_SECONDS = 2
+PROBE = {"user_id": "probe", "item_ids": ["probe"]}
+PROBES = 20
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """TorchServe keeps the history: the live version, and the one before it with no workers."""
+
+    state: State
+    torchserve: TorchServe
+    redis_url: str
+
+    def model_of(self, version: Version) -> SavedModel:
+        return load_archive(self.torchserve.model_store / version.model_url)
+
+    def load_features(self, model: SavedModel) -> None:
+        """Put the project's current features in Redis, and keep them for a rollback."""
+        project = self.state.project
+        held = stored_types(Snapshot(project.root).queries.of).items()
+        if lacking := stored_types(model.schema).items() - held:
+            raise SlaterankError(
+                f"The archive needs the feature {min(lacking)[0]}, which this project's features "
+                "lack: run `dvc repro` to bring the two in step."
+            )
+        snapshot = take_snapshot(project, self.state.snapshots / model.version)
+        materialize(project, snapshot, self.redis_url)
+        self.state.add_context_names(model.schema.features.context)
+
+    def register(self, archive: Path, version: str) -> str:
+        """Register a copy, since DVC deletes the original whenever it builds the next one."""
+        name = f"{RANKING}-{version}.mar"
+        self.torchserve.model_store.mkdir(exist_ok=True)
+        shutil.copyfile(archive, self.torchserve.model_store / name)
+        self.torchserve.register(RANKING, name, BATCH_SIZE)
+        return name
+
+    def deploy(self, archive: Path, model: SavedModel, workers: int) -> None:
+        """The version that is live already only gets the project's current features."""
+        live = self.torchserve.live()
+        if live and live.model_version == model.version:
+            self.load_features(model)
+            self._probe(model.version)
+            return
+        with self._restoring_features(live, model.schema):
+            self.load_features(model)
+            self._forget(only=model.version)
+            with ExitStack() as undo:
+                undo.callback(self._forget, only=model.version)
+                self.register(archive, model.version)
+                self._switch(model, workers)
+                undo.pop_all()
+        if live:
+            self._retire(live.model_version)
+            self._forget(keep=live.model_version)
+
+    def roll_back(self) -> str:
+        """Go back to the version before the live one, and return it."""
+        live, others = self.torchserve.live(), self._others()
+        if not live or not others:
+            raise SlaterankError("There is no earlier version to go back to.")
+        store = self.torchserve.model_store
+        model = self.model_of(min(others, key=lambda v: (store / v.model_url).stat().st_mtime))
+        with self._restoring_features(live, model.schema), ExitStack() as undo:
+            undo.callback(self.torchserve.scale, RANKING, model.version, 0)
+            self._restore_features(model.version, self.model_of(live).schema)
+            self._switch(model, live.min_workers)
+            undo.pop_all()
+        self._retire(live.model_version)
+        return model.version
+
+    def wait_for_workers(self, name: str, version: str) -> None:
+        """A worker that fails to load is started again, so a second process id means failure."""
+        deadline, first_pids = time.monotonic() + START_SECONDS, {}
+        while True:
+            [found] = self.torchserve.versions(name, version)
+            if found.ready_workers >= found.min_workers:
+                return
+            started = [worker for worker in found.workers if worker.pid > 0]
+            restarted = any(first_pids.setdefault(w.id, w.pid) != w.pid for w in started)
+            if restarted or time.monotonic() > deadline:
+                log = self.torchserve.key_file.with_name("torchserve.log")
+                raise SlaterankError(f"Version {version} does not start; the cause is in {log}.")
+            time.sleep(0.1)
+
+    def _switch(self, model: SavedModel, workers: int) -> None:
+        try:
+            missing = OnlineFeatures(model.schema, self.redis_url, 5).status().missing
+        except FeaturesUnavailableError as error:
+            raise SlaterankError(f"Cannot reach {error}") from None
+        if missing:
+            raise SlaterankError(f"Version {model.version} needs {missing[0]}, which Redis lacks.")
+        self.torchserve.scale(RANKING, model.version, workers)
+        self.wait_for_workers(RANKING, model.version)
+        self._probe(model.version)
+        self.torchserve.set_live(RANKING, model.version)
+
+    def _probe(self, version: str) -> None:
+        for _ in range(PROBES):
+            answer = self.torchserve.predict(PROBE, version=version)
+            if not answer["degraded"] and answer["items"][0]["score"] is not None:
+                return
+            time.sleep(0.25)
+        raise SlaterankError(
+            f"Version {version} gives no full answer: check that TorchServe reads the same Redis."
+        )
+
+    def _retire(self, version: str) -> None:
+        """Stop its workers once they have answered what they were already given."""
+        while self.torchserve.versions(RANKING, version)[0].has_queue:
+            time.sleep(0.1)
+        time.sleep(DRAIN_SECONDS)
+        self.torchserve.scale(RANKING, version, 0)
+
+    def _others(self) -> list[Version]:
+        live = self.torchserve.live()
+        versions = self.torchserve.versions()
+        return [v for v in versions if not live or v.model_version != live.model_version]
+
+    def _forget(self, *, only: str | None = None, keep: str | None = None) -> None:
+        for other in self._others():
+            version = other.model_version
+            if version != keep and only in (None, version):
+                self.torchserve.unregister(RANKING, version)
+                (self.torchserve.model_store / f"{RANKING}-{version}.mar").unlink(missing_ok=True)
+                if only is None:
+                    shutil.rmtree(self.state.snapshots / version, ignore_errors=True)
+
+    @contextmanager
+    def _restoring_features(self, live: Version | None, incoming: Schema) -> Iterator[None]:
+        """If the change fails, give the live version back the features that it had."""
+        try:
+            yield
+        except BaseException:
+            if live:
+                self._restore_features(live.model_version, incoming)
+            raise
+
+    def _restore_features(self, version: str, current: Schema) -> None:
+        """Under one schema the newer features serve both versions, and they stay."""
+        folder = self.state.snapshots / version
+        if folder.is_dir() and Snapshot(folder).queries.of != current:
+            materialize(self.state.project, Snapshot(folder), self.redis_url)

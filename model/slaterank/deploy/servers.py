@@ -1,0 +1,90 @@
+"""Starting Redis and TorchServe."""
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from slaterank.config.serve import Addresses
+from slaterank.deploy.processes import HOST, Child, find_program, is_listening
+from slaterank.errors import SlaterankError
+
+PORTS = 10
+MANAGEMENT, METRICS, GRPC_INFERENCE, GRPC_MANAGEMENT, REDIS, WORKERS = range(1, 7)
+
+
+class RedisServer:
+    """A Redis on loopback. It saves nothing: all that it holds can be materialized again."""
+
+    def __init__(self, port: int, password: str, folder: Path) -> None:
+        self.url = f"redis://:{password}@{HOST}:{port}"
+        self._port = port
+        self._config = folder / "redis.conf"  # a command line would show the password to all
+        self._config.touch(0o600)
+        self._config.write_text(f'bind {HOST}\nport {port}\nrequirepass {password}\nsave ""\n')
+        self._child = self._start()
+
+    def revive(self) -> bool:
+        """Start it again if it has died, and say whether it had."""
+        if self._child.alive:
+            return False
+        self.stop()
+        self._child = self._start()
+        return True
+
+    def stop(self) -> None:
+        self._child.stop()
+
+    def _start(self) -> Child:
+        program = find_program("redis-server", "Redis 7 or later")
+        child = Child([program, self._config], self._config.with_name("redis.log"))
+        child.wait_until(lambda: is_listening(self._port), "Redis")
+        return child
+
+
+def addresses_at(port: int, folder: Path) -> Addresses:
+    return Addresses(
+        inference=f"http://{HOST}:{port}",
+        management=f"http://{HOST}:{port + MANAGEMENT}",
+        metrics=f"http://{HOST}:{port + METRICS}",
+        key_file=str(folder / "key_file.json"),
+        model_store=str(folder / "model_store"),
+    )
+
+
+def start_torchserve(
+    handlers: Path, port: int, folder: Path, scratch: Path, env: Mapping[str, str]
+) -> Child:
+    """Start TorchServe with no model. Its keys, logs and copies of archives go into `folder`.
+
+    `scratch` takes the workers' sockets, so its path must be short.
+    """
+    java = find_program("java", "Java 17 or later")
+    addresses = addresses_at(port, folder)
+    ports = {
+        "inference_address": addresses.inference,
+        "management_address": addresses.management,
+        "metrics_address": addresses.metrics,
+        "grpc_inference_port": port + GRPC_INFERENCE,
+        "grpc_management_port": port + GRPC_MANAGEMENT,
+        "initial_worker_port": port + WORKERS,
+    }
+    try:
+        config = shutil.copyfile(handlers / "config.properties", scratch / "config.properties")
+        log_config = shutil.copyfile(handlers / "log4j2.xml", scratch / "log4j2.xml")
+    except FileNotFoundError as error:
+        raise SlaterankError(
+            f"There is no {error.filename}: copy it from a new `slaterank init` folder."
+        ) from None
+    with config.open("a") as file:  # of two lines with one key, the later counts
+        file.writelines(f"\n{key}={value}" for key, value in ports.items())
+    Path(addresses.model_store).mkdir(exist_ok=True)
+
+    command: list[str | Path] = [sys.executable, "-m", "ts.model_server", "--start", "--foreground"]
+    command += ["--ncs", "--model-store", addresses.model_store]
+    command += ["--ts-config", config, "--log-config", log_config]
+    inherited = {k: v for k, v in os.environ.items() if k not in ("JAVA_HOME", "TS_CONFIG_FILE")}
+    path = os.pathsep.join([str(java.parent), os.environ.get("PATH", os.defpath)])
+    own = {"PATH": path, "TEMP": str(scratch), "TMPDIR": str(scratch)}
+    return Child(command, folder / "torchserve.out", {**inherited, **own, **env})

@@ -1,0 +1,146 @@
+"""What runs inside TorchServe's worker processes: bytes in, a status and bytes out."""
+
+import functools
+import gc
+import logging
+import os
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, BinaryIO
+
+import msgspec
+from ts.protocol import otf_message_handler
+
+from slaterank.config.serve import Serve
+from slaterank.deploy.metrics import Metrics
+from slaterank.deploy.state import PROJECT_VARIABLE, SETTINGS_VARIABLE, State
+from slaterank.deploy.torchserve import FEEDBACK
+from slaterank.errors import SlaterankError
+from slaterank.features.connection import URL_VARIABLE
+from slaterank.features.online import OnlineFeatures
+from slaterank.features.source import FeaturesUnavailableError
+from slaterank.project import Project
+from slaterank.ranking.loading import MODEL_FOLDER
+from slaterank.ranking.messages import RequestError, parse_request
+from slaterank.ranking.model import SavedModel
+from slaterank.ranking.ranker import Ranker
+
+Response = tuple[int, bytes]
+
+NOT_JSON = "Send the body as JSON, with the header `Content-Type: application/json`."
+FLUSH_SECONDS = 1.0
+FEEDBACK_NICENESS = 10
+RANKING_COUNTERS = ("requests", "errors", "degraded", "unknown_users", "unknown_items")
+
+
+class RankingWorker:
+    def __init__(self, folder: Path, redis_url: str, project: Project | None) -> None:
+        settings = Serve.model_validate_json(os.environ.get(SETTINGS_VARIABLE, "{}"))
+        model = SavedModel.load(folder)
+        self._features = OnlineFeatures(model.schema, redis_url, settings.deadline_ms / 1000)
+        retired = State(project).context_names() if project else set()
+        self._ranker = Ranker(model, self._features, retired)
+        self._counts = self._ranker.counts
+        self._metrics = Metrics(model.version)
+        self._encode = msgspec.json.Encoder().encode
+        self._updated_at: float | None = None
+        _repeat(self._refresh, settings.refresh_seconds)
+        _repeat(self._report, FLUSH_SECONDS)
+
+    def respond(self, body: bytes | None, request_id: str) -> Response:
+        start = time.perf_counter()
+        self._counts["requests"] += 1
+        try:
+            if body is None:
+                raise RequestError(NOT_JSON)
+            ranking = self._ranker.answer(parse_request(body), request_id)
+        except RequestError as error:
+            self._counts["errors"] += 1
+            return _refusal(error.status, error)
+        self._counts["degraded"] += ranking.degraded
+        answer = self._encode(ranking)
+        self._metrics.observe_latency(time.perf_counter() - start)
+        return 200, answer
+
+    def _refresh(self) -> None:
+        with suppress(FeaturesUnavailableError):
+            self._ranker.refresh()
+            self._updated_at = self._features.status().updated_at or self._updated_at
+
+    def _report(self) -> None:
+        age = {"feature_age_seconds": time.time() - self._updated_at} if self._updated_at else {}
+        self._metrics.flush({name: self._counts[name] for name in RANKING_COUNTERS}, age)
+
+
+class FeedbackWorker:
+    """It runs in a process of its own, which gives way to those that rank."""
+
+    def __init__(self, project: Project, redis_url: str) -> None:
+        from slaterank.feedback import live
+
+        os.nice(FEEDBACK_NICENESS)
+        self._statuses = {live.FeedbackUnavailableError: 503, live.FeedbackTooLargeError: 413}
+        self._feedback = live.LiveFeedback(project, redis_url)
+        self._feedback.start()
+
+    def respond(self, body: bytes | None, request_id: str) -> Response:
+        if body is None:
+            return _refusal(400, NOT_JSON)
+        try:
+            return 200, msgspec.json.encode(self._feedback.post(bytes(body)))
+        except SlaterankError as error:
+            return _refusal(self._statuses.get(type(error), 400), error)
+
+
+def start_worker(context: Any) -> RankingWorker | FeedbackWorker:
+    """The name under which the archive was registered decides what this process does."""
+    _trim_torchserve(context)
+    redis_url, root = os.environ.get(URL_VARIABLE), os.environ.get(PROJECT_VARIABLE)
+    if not redis_url:
+        raise SlaterankError(f"Start TorchServe with {URL_VARIABLE} set.")
+    project = Project(Path(root)) if root else None
+    worker: RankingWorker | FeedbackWorker
+    if context.model_name != FEEDBACK:
+        folder = Path(context.system_properties["model_dir"], MODEL_FOLDER)
+        worker = RankingWorker(folder, redis_url, project)
+    elif project:
+        worker = FeedbackWorker(project, redis_url)
+    else:
+        raise SlaterankError(f"For feedback, start TorchServe with {PROJECT_VARIABLE} set.")
+    gc.freeze()
+    sys.setswitchinterval(0.0002)  # how long a background thread can keep a request waiting
+    return worker
+
+
+def _trim_torchserve(context: Any) -> None:
+    """Drop what TorchServe 0.12 does per request: two log lines, a metric, and 30 small reads."""
+
+    @functools.cache
+    def buffered(connection: socket.socket) -> BinaryIO:
+        return connection.makefile("rb", 1 << 16)
+
+    logging.getLogger().setLevel(logging.WARNING)
+    context.metrics = SimpleNamespace(add_time=lambda *_: None)
+    otf_message_handler._retrieve_buffer = lambda connection, size: buffered(connection).read(size)
+
+
+def _refusal(status: int, reason: object) -> Response:
+    return status, msgspec.json.encode({"error": str(reason)})
+
+
+def _repeat(job: Callable[[], None], seconds: float) -> None:
+    def loop() -> None:
+        while True:
+            try:
+                job()
+            except Exception:
+                logging.exception("A background job failed, and will run again.")
+            time.sleep(seconds)
+
+    threading.Thread(target=loop, daemon=True).start()

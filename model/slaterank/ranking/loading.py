@@ -1,0 +1,61 @@
+"""Finding a model and its features, from a project folder or an archive."""
+
+import tempfile
+import zipfile
+from pathlib import Path
+
+from slaterank.errors import SlaterankError
+from slaterank.features.source import FeatureSource, FeaturesUnavailableError
+from slaterank.project import Project
+from slaterank.ranking.model import SavedModel
+
+MODEL_FOLDER = "model"
+NOTEBOOK_TIMEOUT_S = 2.0
+
+
+def load_archive(archive: Path) -> SavedModel:
+    if not archive.is_file():
+        raise SlaterankError(f"There is no archive at {archive}: run `dvc repro` to build it.")
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            with zipfile.ZipFile(archive) as zipped:
+                zipped.extractall(folder)
+            return SavedModel.load(Path(folder, MODEL_FOLDER))
+        except Exception as error:  # zip, JSON and ONNX each have errors of their own
+            cause = str(error).replace(f"{folder}/", "").partition("\n")[0].rstrip(".")
+            raise SlaterankError(
+                f"{archive} does not load ({cause}); rebuild it with `dvc repro -f -s package`."
+            ) from None
+
+
+def load_parts(path: Path, redis_url: str | None) -> tuple[SavedModel, FeatureSource]:
+    if path.is_dir():
+        project = Project(path.resolve())
+        if not project.saved_model.is_dir():
+            raise SlaterankError(f"{project.root} has no trained model: run `dvc repro` there.")
+        model = SavedModel.load(project.saved_model)
+    else:
+        model = load_archive(path)
+    return model, _online(model, redis_url) if redis_url else _offline(path.resolve())
+
+
+def _online(model: SavedModel, redis_url: str) -> FeatureSource:
+    from slaterank.features.online import OnlineFeatures
+
+    features = OnlineFeatures(model.schema, redis_url, NOTEBOOK_TIMEOUT_S)
+    try:
+        missing = features.status().missing
+    except FeaturesUnavailableError as error:
+        raise SlaterankError(f"Cannot reach {error}") from None
+    if missing:
+        raise SlaterankError(f"Redis lacks the feature {missing[0]}: run `slaterank deploy`.")
+    return features
+
+
+def _offline(path: Path) -> FeatureSource:
+    from slaterank.features.snapshot import SnapshotFeatures
+
+    for project in map(Project, [path, *path.parents, Path.cwd()]):
+        if project.params_file.is_file():
+            return SnapshotFeatures(project)
+    raise SlaterankError(f"{path} holds no features: load it in its project, or give `redis_url`.")
