@@ -114,15 +114,17 @@ def take_snapshot(project: Project, folder: Path) -> Snapshot:
     return Snapshot(project.root).link_into(folder)
 
 
-def rows_in_force(part: Path, view: str, now: datetime) -> Iterator[pa.Table]:
+def rows_in_force(
+    part: Path, view: str, now: datetime, since: datetime | None = None
+) -> Iterator[pa.Table]:
     """Batches of each key's last row stamped by `now`, from a part sorted by key and stamp."""
     file = pq.ParquetFile(part)
-    key = views.key(view)
-    stamps = file.read([key, columns.STAMP])
-    past = pc.indices_nonzero(pc.less_equal(stamps[columns.STAMP], now)).to_numpy()
+    stamps = file.read([columns.STAMP])[columns.STAMP]
+    due = pc.less_equal(stamps, now)
+    past = np.flatnonzero(pc.and_(due, pc.greater(stamps, since)) if since else due)
     if len(past) == 0:
         return
-    keys = stamps[key].take(past)
+    keys = file.read([views.key(view)])[0].take(past)
     last = np.zeros(len(stamps), bool)
     last[past[np.append(pc.not_equal(keys[:-1], keys[1:]).to_numpy(), True)]] = True
     start = 0

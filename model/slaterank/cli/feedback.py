@@ -1,0 +1,41 @@
+"""`slaterank feedback`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from slaterank.project import Project
+
+app = typer.Typer()
+
+EXAMPLES = """\b
+Example:
+  slaterank feedback logs/today.csv
+"""
+
+
+@app.command(epilog=EXAMPLES)
+def feedback(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Impressions and outcomes, in the logs' format.")
+    ],
+) -> None:
+    """Store new impressions for the next `dvc repro`, and update the running service."""
+    from slaterank.config import load_params
+    from slaterank.data.feedback import read_feedback
+    from slaterank.features.connection import redis_url
+    from slaterank.feedback.live import LiveFeedback
+
+    project = Project(Path.cwd())
+    params = load_params(project.params_file)
+    received = new = 0
+    with LiveFeedback(project, redis_url(project)) as live:
+        for rows in read_feedback(file, params):
+            received += len(rows)
+            new += live.store(rows)
+        applied = live.catch_up()
+    fate = (
+        "The online features have them." if applied else "The service takes them in once it runs."
+    )
+    typer.echo(f"Stored {new:,} new rows of {received:,}. {fate}")

@@ -1,0 +1,133 @@
+"""Taking feedback in: on disk first, then in Redis."""
+
+import logging
+import sqlite3
+import threading
+import time
+from contextlib import ExitStack, suppress
+from typing import Self
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from slaterank.database import connect
+from slaterank.features.connection import REDIS_ERRORS
+from slaterank.features.feedback_log import FeedbackLog
+from slaterank.features.redis_store import Keyspace
+from slaterank.features.snapshot import Snapshot
+from slaterank.feedback.materialize import rebuild
+from slaterank.feedback.messages import Receipt, parse_feedback
+from slaterank.feedback.publication import Publication, lock, published
+from slaterank.project import Project
+from slaterank.ranking.messages import RequestError
+
+logger = logging.getLogger(__name__)
+
+_INTERVAL_S = 1.0
+_REST_FACTOR = 9  # catching up takes at most a tenth of the time, however slow it is
+_MAX_REST_S = 60.0
+
+
+class FeedbackUnavailableError(RequestError):
+    """The feedback was not stored, and may be sent again."""
+
+    status = 503
+
+
+class LiveFeedback:
+    """Any number of these may work on one project at once. With no Redis, one only stores."""
+
+    def __init__(self, project: Project, redis_url: str | None) -> None:
+        self._project, self._log = project, FeedbackLog(project.feedback)
+        self._redis = Keyspace(redis_url) if redis_url else None
+        self._redis_answers = True
+        self._closing = threading.Event()
+        self._resources = ExitStack()
+        self._db = self._resources.enter_context(connect(project.state))
+        self._db.execute(
+            "SET threads = 1; SET GLOBAL TimeZone = 'UTC'; SET parquet_metadata_cache = true"
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        self._resources.close()
+
+    def post(self, body: bytes | bytearray) -> Receipt:
+        """Store the feedback in a JSON body and apply it. An outage of Redis does not delay it."""
+        with lock(self._project, "users"):
+            schema = (published(self._project) or Snapshot(self._project.root)).queries.of
+        rows = parse_feedback(body, schema)
+        new = self.store(rows)
+        return Receipt(len(rows), new, applied=self._redis_answers and self.apply())
+
+    def store(self, rows: pa.Table) -> int:
+        """Put feedback rows on disk, and return how many of them were new."""
+        try:
+            with self._db.cursor() as db:
+                return self._log.append(db, rows) if len(rows) else 0
+        except (sqlite3.Error, OSError) as error:
+            raise FeedbackUnavailableError(
+                f"The feedback was not stored in {self._log.path} ({error}): "
+                "see that its disk has room, and send it again."
+            ) from None
+
+    def apply(self) -> bool:
+        """Bring users' history up to date with the log; False if that has to wait for Redis."""
+        try:
+            with self._db.cursor() as db:
+                done = self._apply(db, self._log.last_number())
+        except REDIS_ERRORS as error:
+            if self._redis_answers:
+                logger.warning("Feedback is stored, and waits for Redis: %s", error)
+            self._redis_answers = False
+            return False
+        self._redis_answers = True
+        return done
+
+    def catch_up(self) -> bool:
+        """Apply what is stored, refill a Redis that lost its data, and refresh item history."""
+        self.apply()
+        with suppress(*REDIS_ERRORS), lock(self._project, "rebuild"), self._db.cursor() as db:
+            if not (publication := self._publication()):
+                return False
+            if {"started", "finished"} <= publication.progress().keys():
+                publication.refresh_items(db)
+            else:
+                rebuild(self._project, publication.snapshot, publication.redis)
+            return self.apply()
+        return False
+
+    def start(self) -> None:
+        """Keep catching up in the background."""
+        thread = threading.Thread(target=self._keep_up, name="feedback", daemon=True)
+        thread.start()
+        self._resources.callback(thread.join)
+
+    def _keep_up(self) -> None:
+        rest = 0.0
+        while not self._closing.wait(rest):
+            started = time.thread_time()
+            try:
+                self.catch_up()
+            except Exception:
+                logger.exception("Feedback could not be applied; trying again.")
+            busy = time.thread_time() - started
+            rest = min(max(_INTERVAL_S, _REST_FACTOR * busy), _MAX_REST_S)
+
+    def _apply(self, db: DuckDBPyConnection, through: int) -> bool:
+        while True:
+            with lock(self._project, "users"):
+                publication = self._publication()
+                if not publication or (applied := publication.progress().get("applied")) is None:
+                    return False
+                if applied >= through or publication.apply_step(db, int(applied)) >= through:
+                    return True
+
+    def _publication(self) -> Publication | None:
+        snapshot = published(self._project)
+        return (
+            Publication(self._project, snapshot, self._redis) if snapshot and self._redis else None
+        )

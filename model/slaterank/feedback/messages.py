@@ -1,0 +1,104 @@
+"""Feedback as it travels in JSON."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+
+import msgspec
+import pyarrow as pa
+
+from slaterank import columns
+from slaterank.config.data import MAX_SLATE_ITEMS
+from slaterank.config.schema import Schema
+from slaterank.ranking.messages import ContextReader, RequestError, decode
+
+Id = Annotated[str, msgspec.Meta(min_length=1, max_length=1_000, pattern=r"^[^\x00]*$")] | int
+Outcomes = dict[str, float | bool | None]
+
+CLOCK_SLACK = timedelta(minutes=5)  # how far a client's clock may run ahead
+
+
+class Shown(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    item_id: Id
+    outcomes: Outcomes = {}
+
+
+class Slate(msgspec.Struct, forbid_unknown_fields=True):
+    """A slate as it was shown, with whatever outcomes are known already."""
+
+    slate_id: Id
+    user_id: Id
+    items: Annotated[list[Shown], msgspec.Meta(max_length=MAX_SLATE_ITEMS)]
+    time: datetime | None = None
+    context: dict[str, Any] = {}
+
+
+class Event(msgspec.Struct, forbid_unknown_fields=True):
+    """Outcomes of one item of a slate, which may arrive before or after the slate."""
+
+    slate_id: Id
+    user_id: Id
+    item_id: Id
+    outcomes: Outcomes
+    time: datetime | None = None
+
+
+class Feedback(msgspec.Struct, forbid_unknown_fields=True):
+    slates: list[Slate] = []
+    events: list[Event] = []
+
+
+class Receipt(msgspec.Struct):
+    """All that was received is on disk."""
+
+    received: int
+    new: int  # the rest were exact repeats
+    applied: bool  # whether Redis has it too; if not, it follows unaided
+
+
+_FEEDBACK = msgspec.json.Decoder(Feedback)
+
+
+def parse_feedback(body: bytes | bytearray, schema: Schema) -> pa.Table:
+    """The body as feedback rows. What has no time happened now."""
+    rows = list(_rows(decode(body, _FEEDBACK), schema, datetime.now(UTC)))
+    context = [feature.column for feature in schema.attributes["context"]]
+    names = [*(rows[0] if rows else ()), *context]
+    return pa.table({name: [row.get(name) for row in rows] for name in names})
+
+
+def _rows(feedback: Feedback, schema: Schema, now: datetime) -> Iterator[dict[str, Any]]:
+    read_context = ContextReader(schema)
+    for number, slate in enumerate(feedback.slates):
+        where = f"slates[{number}]"
+        shared = _keys(slate, now, where) | read_context(slate.context)
+        for position, shown in enumerate(slate.items):
+            labels = _labels(shown.outcomes, schema, f"{where}.items[{position}]")
+            yield {**shared, columns.ITEM: str(shown.item_id), columns.POSITION: position, **labels}
+    for number, event in enumerate(feedback.events):
+        where = f"events[{number}]"
+        item = {columns.ITEM: str(event.item_id), columns.POSITION: None}
+        yield _keys(event, now, where) | item | _labels(event.outcomes, schema, where)
+
+
+def _keys(report: Slate | Event, now: datetime, where: str) -> dict[str, Any]:
+    time = report.time or now
+    time = time if time.tzinfo else time.replace(tzinfo=UTC)
+    if not 0 <= time.timestamp() <= (now + CLOCK_SLACK).timestamp():
+        raise RequestError(f"`{where}.time` lies in the future or before 1970; correct it.")
+    ids = {columns.SLATE: str(report.slate_id), columns.USER: str(report.user_id)}
+    return ids | dict.fromkeys((columns.SHOWN_AT, columns.KNOWN_AT), time.astimezone(UTC))
+
+
+def _labels(outcomes: Outcomes, schema: Schema, where: str) -> dict[str, float | None]:
+    """A binary outcome that is left out has not happened yet. Any other is unknown."""
+    for name in outcomes.keys() - schema.tasks.keys():
+        known = ", ".join(schema.tasks)
+        raise RequestError(f"`{where}.outcomes.{name}` is not a task; known: {known}.")
+    labels = {}
+    for name, task in schema.tasks.items():
+        value = outcomes.get(name, 0.0 if task.kind == "binary" else None)
+        if task.kind == "binary" and value not in (0, 1, None):
+            raise RequestError(f"`{where}.outcomes.{name}` is binary: send 0, 1, true or false.")
+        labels[columns.label(name)] = None if value is None else float(value)
+    return labels
