@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 
 import msgspec
@@ -18,7 +19,7 @@ def write_page(template: str, path: Path, **values: object) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(count=count, fixed=fixed, number=number, share=share, gain=gain)
+    environment.filters.update(count=count, fixed=fixed, gain=gain, minute=minute, number=number)
     _write(path, environment.get_template(template).render(values).encode())
 
 
@@ -45,3 +46,7 @@ gain = _formatter("+z.2%")
 def number(value: float | None) -> str:
     """Four significant digits, for a value of any size."""
     return _formatter(",.4g" if abs(value or 0) < 1000 else ",.0f")(value)
+
+
+def minute(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M}"

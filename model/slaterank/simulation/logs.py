@@ -1,6 +1,7 @@
 """The simulated feed as the files that its team would have."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from slaterank.simulation.world import (
     World,
 )
 
-FIRST_MIDNIGHT = np.datetime64("2025-03-03", "us")
+FIRST_MIDNIGHT = datetime(2025, 3, 3, tzinfo=UTC)
 MICROSECONDS_PER_DAY = 86_400_000_000
 VISITS_PER_PIECE = 5000
 TAGS = tuple(f"{name}-{n + 1}" for name in CATEGORIES for n in range(TOPICS_PER_CATEGORY))
@@ -54,15 +55,13 @@ def logged_impressions(world: World, visits: Visits) -> Iterator[pa.Table]:
 def impression_table(visits: Visits, slates: Array, outcomes: Outcomes) -> pa.Table:
     visit, position = np.indices(slates.shape).reshape(2, -1)
     elapsed = (visits.time * MICROSECONDS_PER_DAY).astype("timedelta64[us]")
-    days = _numbered("s", visits.time.astype(int))
+    day, number = _numbered("s", visits.time.astype(int)), _numbered("", visits.number)
     return pa.table(
         {
-            "slate_id": pc.binary_join_element_wise(days, _numbered("", visits.number), "-").take(
-                visit
-            ),
+            "slate_id": pc.binary_join_element_wise(day, number, "-").take(visit),
             "user_id": user_ids(visits.reader).take(visit),
             "item_id": item_ids(slates.ravel()),
-            "shown_at": pa.array((FIRST_MIDNIGHT + elapsed)[visit], pa.timestamp("us", "UTC")),
+            "shown_at": pc.add(pa.scalar(FIRST_MIDNIGHT), elapsed[visit]),
             "position": position.astype(np.int32),
             "device": pa.array(DEVICES).take(visits.device[visit]),
             "daypart": pa.array(DAYPARTS).take(visits.daypart[visit]),
@@ -102,6 +101,10 @@ def item_table(world: World, days: range) -> pa.Table:
             "length_words": articles.length_words[rows],
         }
     )
+
+
+def instant(time: float) -> datetime:
+    return FIRST_MIDNIGHT + timedelta(days=time)
 
 
 def user_ids(readers: Array) -> pa.Array:

@@ -1,0 +1,53 @@
+"""Relative gains with 95% intervals and two-sided p-values, from Student's t."""
+
+import math
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtr, stdtrit
+
+from slaterank.evaluation import pages
+
+
+class Effect(msgspec.Struct):
+    """A difference of means as a share of the control's. One observation gives no interval."""
+
+    gain: float
+    low: float = math.nan
+    high: float = math.nan
+    p_value: float = math.nan
+
+    @property
+    def interval(self) -> str:
+        if math.isnan(self.low):
+            return pages.MISSING
+        return f"{pages.gain(self.low)} to {pages.gain(self.high)}"
+
+
+def paired(treated: ArrayLike, control: ArrayLike, *, lower_is_better: bool = False) -> Effect:
+    """Compare observations that belong together, such as two methods' runs with one seed."""
+    differences = (
+        np.subtract(control, treated) if lower_is_better else np.subtract(treated, control)
+    )
+    gains = differences / (np.asarray(control).mean() or math.nan)
+    if len(gains) < 2:
+        return Effect(float(gains.mean()))
+    return _t_test(float(gains.mean()), float(gains.var(ddof=1)) / len(gains), len(gains) - 1)
+
+
+def unpaired(treated: ArrayLike, control: ArrayLike) -> Effect:
+    """Welch's comparison of two separate groups, each of two or more."""
+    groups = [np.divide(g, np.asarray(control).mean() or math.nan) for g in (treated, control)]
+    variances = [float(group.var(ddof=1)) / len(group) for group in groups]
+    spread = sum(v**2 / (len(group) - 1) for v, group in zip(variances, groups, strict=True))
+    freedom = sum(variances) ** 2 / spread if spread else 1
+    return _t_test(float(groups[0].mean()) - 1, sum(variances), freedom)
+
+
+def _t_test(gain: float, variance: float, freedom: float) -> Effect:
+    if variance == 0:
+        return Effect(gain, gain, gain, p_value=float(gain == 0))
+    error = math.sqrt(variance)
+    margin = float(stdtrit(freedom, 0.975)) * error
+    return Effect(gain, gain - margin, gain + margin, 2 * float(stdtr(freedom, -abs(gain) / error)))

@@ -1,0 +1,97 @@
+"""The test metrics of each task, beside those of a predictor that needs no model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from duckdb import DuckDBPyConnection
+
+from slaterank import columns
+from slaterank.config.schema import Task
+from slaterank.database import identifier, literal
+from slaterank.evaluation import metrics
+from slaterank.evaluation.metrics import Array, Calibration
+
+Scores = dict[str, float]
+
+PRIOR_ROWS = 20  # how many average rows an item's own are pooled with
+DIGITS = 6
+
+
+@dataclass(frozen=True)
+class Segment:
+    name: str
+    rows: int
+    model: float
+    plain: float
+
+
+@dataclass(frozen=True)
+class TaskScores:
+    main: str  # the metric that the task is judged by: "auc" or "mae"
+    model: Scores
+    plain: Scores  # of the item's smoothed training mean
+    segments: list[Segment]  # by the main metric
+    calibration: Calibration
+
+    @property
+    def beats_plain(self) -> bool:
+        lead = self.model[self.main] - self.plain[self.main]
+        return lead > 0 if self.main == "auc" else lead < 0
+
+
+def score_task(
+    db: DuckDBPyConnection, predicted: Path, impressions: Path, name: str, task: Task
+) -> TaskScores:
+    """Score the rows of `predicted` whose outcome was observed, holding only numbers in memory."""
+    label = identifier(columns.label(name))
+    rows = db.sql(f"""
+        WITH items AS (
+            SELECT item_id, sum({label}) AS total, count({label}) AS seen
+            FROM read_parquet({literal(impressions)}) WHERE split = '{columns.TRAIN}' GROUP BY ALL
+        ), overall AS (SELECT coalesce(sum(total) / nullif(sum(seen), 0), 0) AS mean FROM items)
+        SELECT {label} AS label, {identifier(columns.prediction(name))} AS model,
+            coalesce((total + {PRIOR_ROWS} * mean) / (seen + {PRIOR_ROWS}), mean) AS plain,
+            hash(user_id) AS user, hash(slate_id) AS slate, known_user, known_item
+        FROM read_parquet({literal(predicted)}, file_row_number = true)
+        LEFT JOIN items USING (item_id) CROSS JOIN overall
+        WHERE isfinite({label}) ORDER BY file_row_number
+    """).fetchnumpy()
+    return _score({key: np.asarray(values) for key, values in rows.items()}, task)
+
+
+def _score(rows: dict[str, Array], task: Task) -> TaskScores:
+    main, metric = ("auc", metrics.auc) if task.kind == "binary" else ("mae", metrics.mae)
+    labels, model, plain = rows["label"], rows["model"], rows["plain"]
+    masks = {
+        "Known users": rows["known_user"],
+        "New users": ~rows["known_user"],
+        "Known items": rows["known_item"],
+        "New items": ~rows["known_item"],
+    }
+    segments = [
+        Segment(name, int(mask.sum()), *(metric(labels[mask], p[mask]) for p in (model, plain)))
+        for name, mask in masks.items()
+    ]
+    both = _metrics(rows, model, task), _metrics(rows, plain, task)
+    return TaskScores(main, *both, segments, metrics.calibration(labels, model))
+
+
+def _metrics(rows: dict[str, Array], predictions: Array, task: Task) -> Scores:
+    labels = rows["label"]
+    calibration = metrics.calibration(labels, predictions)
+    if task.kind == "binary":
+        grouped = metrics.gauc(labels, predictions, rows["user"])
+        scores = {
+            "auc": metrics.auc(labels, predictions),
+            "gauc": grouped.value,
+            "gauc_users": grouped.groups,
+            "gauc_skipped": grouped.skipped,
+            "logloss": metrics.log_loss(labels, predictions),
+        }
+    else:
+        scores = {"mae": metrics.mae(labels, predictions)}
+    if not task.given and (labels >= 0).all():
+        scores["ndcg"] = metrics.ndcg(labels, predictions, rows["slate"])
+    scores |= {"calibration": calibration.ratio, "ece": calibration.error, "rows": len(labels)}
+    return {key: round(value, DIGITS) for key, value in scores.items()}

@@ -1,0 +1,51 @@
+"""Score the test rows through the inference path, and write the metrics and the report."""
+
+import tempfile
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from slaterank.config import Params
+from slaterank.database import connect
+from slaterank.evaluation.data_records import Check, DataSummary
+from slaterank.evaluation.drift import measure_drift
+from slaterank.evaluation.exposure import measure_exposure
+from slaterank.evaluation.records import Epoch, Settings, Trial
+from slaterank.evaluation.report import Report, write_report
+from slaterank.evaluation.results import write_metrics, write_predictions
+from slaterank.evaluation.scores import score_task
+from slaterank.project import Project
+from slaterank.training.diagnosis import diagnose, predicted_rows
+
+Record = TypeVar("Record")
+
+
+def run(project: Project, params: Params) -> None:
+    def read(stage: str, name: str, record: type[Record]) -> Record:
+        return msgspec.json.decode((project.stage(stage) / name).read_bytes(), type=record)
+
+    summary = read("ingest", "summary.json", DataSummary)
+    with connect(project.state) as db, tempfile.TemporaryDirectory(dir=project.state) as scratch:
+        predicted = Path(scratch) / "predicted.parquet"
+        write_predictions(predicted_rows(project), params.tasks, project.reports, predicted)
+        tasks = {
+            name: score_task(db, predicted, project.impressions, name, task)
+            for name, task in params.tasks.items()
+        }
+        exposure = measure_exposure(db, predicted, project.profiles("item"), params.category)
+        drift = measure_drift(db, project, params, summary)
+    write_metrics(tasks, project.reports)
+    report = Report(
+        params=params,
+        summary=summary,
+        checks=read("validate", "checks.json", list[Check]),
+        tasks=tasks,
+        curve=read("train", "curve.json", list[Epoch]),
+        trials=read("tune", "trials.json", list[Trial]),
+        settings=read("tune", "best.json", Settings),
+        diagnosis=diagnose(project),
+        exposure=exposure,
+        drift=drift,
+    )
+    write_report(report, project.reports / "report.html")

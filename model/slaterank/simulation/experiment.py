@@ -1,0 +1,96 @@
+"""Seven more days of the feed, in which some readers are served by a recommender under test.
+
+Every recommender meets a copy of the same readers, at the same moments and with the same
+candidates. The other readers stay with the feed's own recommender, as in a real test.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from slaterank.simulation import logs
+from slaterank.simulation.behaviour import play
+from slaterank.simulation.feed import retrieve
+from slaterank.simulation.visits import DAYPARTS, DEVICES, Visits, schedule
+from slaterank.simulation.world import LATER_DAYS, Array, World
+
+ROUNDS_PER_DAY = 2
+
+
+class Recommender(Protocol):
+    def slate(self, user_id: str, item_ids: list[str], context: Mapping[str, str]) -> Sequence[str]:
+        """Ten of the items, in the order to show them."""
+
+    def learn(self, impressions: pa.Table, now: datetime) -> None:
+        """Take in what happened since the last call, in the format of the logs."""
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What one recommender brought about. Each of the first four has a value per reader."""
+
+    page_views: Array  # articles opened
+    stay_s: Array  # seconds spent reading them
+    expected_page_views: Array  # for the slates shown, without the luck of each click
+    expected_stay_s: Array
+    item_impressions: Array
+    category_impressions: Array
+
+
+@dataclass(frozen=True)
+class _Round:
+    visits: Visits
+    candidates: Array
+    other_traffic: list[pa.Table]
+    end: datetime
+
+
+class Experiment:
+    def __init__(self, world: World, users: int) -> None:
+        """Enrol this many readers at random, or all if the world has fewer."""
+        rng = np.random.default_rng([world.news.seed, 3])
+        self.world = world
+        self.readers = rng.permutation(len(world.readers.joined))[:users]
+        visits = schedule(world, LATER_DAYS)
+        enrolled, period = np.isin(visits.reader, self.readers), visits.time * ROUNDS_PER_DAY // 1
+        self._rounds = []
+        for number in np.unique(period[enrolled]):
+            tested = visits[enrolled & (period == number)]
+            others = logs.logged_impressions(world, visits[~enrolled & (period == number)])
+            end = logs.instant((number + 1) / ROUNDS_PER_DAY)
+            self._rounds.append(_Round(tested, retrieve(world, tested, rng), list(others), end))
+
+    def run(self, recommender: Recommender, luck: int) -> Tally:
+        """Play the seven days. `luck` seeds the clicks and watch times."""
+        rng = np.random.default_rng([self.world.news.seed, 4, luck])
+        articles = self.world.articles
+        totals = np.zeros((len(self.world.readers.joined), 4))
+        shown = np.zeros(len(articles.published))
+        for round_ in self._rounds:
+            visits = round_.visits
+            slates = _ask(recommender, visits, round_.candidates)
+            outcomes = play(self.world, visits, slates, rng)
+            chance = outcomes.click_chance
+            measures = [outcomes.clicked, outcomes.watch_s, chance, chance * outcomes.mean_watch_s]
+            np.add.at(totals, visits.reader, np.nansum(measures, axis=2).T)
+            np.add.at(shown, slates, 1)
+            logged = logs.impression_table(visits, slates, outcomes)
+            recommender.learn(pa.concat_tables([logged, *round_.other_traffic]), round_.end)
+        views, stay_s, expected_views, expected_stay_s = totals[self.readers].T
+        by_category = np.bincount(articles.category, shown)
+        return Tally(views, stay_s, expected_views, expected_stay_s, shown, by_category)
+
+
+def _ask(recommender: Recommender, visits: Visits, candidates: Array) -> Array:
+    item_ids = np.reshape(logs.item_ids(candidates.ravel()).to_pylist(), candidates.shape).tolist()
+    user_ids = logs.user_ids(visits.reader).to_pylist()
+    slates = []
+    for row, daypart in enumerate(visits.daypart):
+        context = {"device": DEVICES[visits.device[row]], "daypart": DAYPARTS[daypart]}
+        chosen = recommender.slate(user_ids[row], item_ids[row], context)
+        slates.append(candidates[row, [item_ids[row].index(item) for item in chosen]])
+    return np.stack(slates)
