@@ -75,3 +75,8 @@ class Project:
     def saved_model(self) -> Path:
         """The inference path alone, as it goes into the archive."""
         return self.stage("train") / "model"
+
+    @property
+    def last_checkpoint(self) -> Path:
+        """A copy of `checkpoint` that DVC does not delete, for a warm start."""
+        return self.stage("train") / "last"

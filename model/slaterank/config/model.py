@@ -7,6 +7,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from slaterank.config.section import Section
 
 Method = Literal["baseline", "pfd", "sar", "sar_plus"]
+BackboneName = Literal["fm", "wide_deep", "ncf", "deepfm", "dcn_v2", "mmoe", "ple"]
+SlateEncoderName = Literal["sum", "lstm", "attention", "transformer"]
 
 
 class Rerank(Section):
@@ -20,28 +22,58 @@ class Rerank(Section):
 
 class Model(Section):
     method: Method = "sar_plus"
-    """`baseline`, `pfd`, `sar` (as published) or `sar_plus`."""
-    backbone: str = "deepfm"
-    """`fm`, `wide_deep`, `ncf`, `deepfm`, `dcn_v2`, `mmoe` or `ple`."""
-    slate_encoder: str = "attention"
-    """`sum`, `lstm`, `attention` or `transformer`."""
+    """`sar` is the paper's objective, and `sar_plus` one that keeps the slate path alive."""
+    backbone: BackboneName = "deepfm"
+    """The network that turns embeddings into predictions."""
+    slate_encoder: SlateEncoderName = "attention"
+    """How the slate path pools a slate."""
     embedding_dim: PositiveInt = 16
     """The width of every embedding."""
     latent_dim: PositiveInt = 16
     """The width of the user and slate latents."""
     hidden: list[PositiveInt] = Field(default=[128, 64], min_length=1)
     """The widths of the backbone's layers."""
-    similarity_weight: NonNegativeFloat = 1.0
-    """The paper's λ."""
+
+    similarity_weight: NonNegativeFloat = 0.1
+    """The paper's λ: the weight of the distance between the two latents."""
+    slate_prediction_weight: NonNegativeFloat = 0.2
+    """In `sar_plus`, the weight of predicting the slate's items from the user side."""
+    slate_path_weight: NonNegativeFloat = 0.5
+    """In `sar_plus`, the weight of the task loss through the slate path."""
+    distillation_weight: NonNegativeFloat = 0.5
+    """In `pfd` and `sar_plus`, the weight of imitating what is predicted given the slate."""
+    position_bias: bool = True
+    """Whether training explains outcomes partly by position, with a term that serving drops."""
+
     learning_rate: PositiveFloat = 0.003
     """Adam's step size, for the dense layers."""
+    embedding_learning_rate: PositiveFloat = 0.05
+    """Adagrad's step size, for the embeddings."""
+    embedding_l2: NonNegativeFloat = 0.03
+    """The weight of the squared length of each row's user and item id embeddings."""
+    id_dropout: float = Field(default=0.05, ge=0, lt=1)
+    """How often training hides a user's or an item's id, as if it were new."""
+    averaging: NonNegativeFloat = 0.5
+    """About how many epochs the weights are averaged over. 0 turns averaging off."""
+    batch_size: PositiveInt = 2048
+    """Rows per step. Small logs get smaller batches, so that an epoch has 50 steps."""
     epochs: PositiveInt = 20
     """The most passes over the training rows."""
+    patience: PositiveInt = 2
+    """Training stops after this many epochs without a better validation score."""
     seed: NonNegativeInt = 0
     """Seeds the initial weights, the order of batches and the tuner."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of training's matrix products. `auto` is bfloat16 on processors that have it built in."""
+    processes: PositiveInt = 1
+    """How many processes `torchrun` trains with, data-parallel."""
+    warm_start: bool = False
+    """Whether to go on from the last model, with its settings, and grow its vocabularies."""
     rerank: Rerank = Rerank()
 
 
 class Tune(Section):
     trials: NonNegativeInt = 8
     """How many settings Optuna tries. 0 trains with the values as written."""
+    parallel: PositiveInt = 2
+    """How many trials run side by side, each in a process of its own."""

@@ -1,4 +1,4 @@
-"""The `features` and `tasks` sections, from which views, checks, encoders and networks are built."""
+"""The `features` and `tasks` sections, behind every view, check, encoder and network."""
 
 import re
 from functools import cached_property

@@ -1,0 +1,101 @@
+"""From logits to each task's loss and prediction."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from slaterank.nn.layout import Outcome
+
+
+class Targets(NamedTuple):
+    values: Tensor  # [..., outputs]
+    weights: Tensor  # [..., outputs]: ω of equation 14, and 0 where there is no label
+
+
+class Heads(nn.Module):
+    """Binary and graded tasks have the cross entropy, and regression the Huber loss.
+
+    A graded task is a binary one for each level, and predicts the expected level. Regression is
+    learned on a standard scale and predicts in the label's own unit.
+    """
+
+    def __init__(self, outcomes: Sequence[Outcome]) -> None:
+        super().__init__()
+        self.outcomes = list(outcomes)
+        self.has_regression = any(outcome.kind == "regression" for outcome in outcomes)
+        regression = [o.kind == "regression" for o in outcomes for _ in range(o.outputs)]
+        units = torch.block_diag(*(torch.tensor(_steps(o)).unsqueeze(1) for o in outcomes))  # type: ignore[no-untyped-call]
+        self.is_regression = nn.Buffer(torch.tensor(regression), persistent=False)
+        self.units = nn.Buffer(units, persistent=False)  # [outputs, tasks]
+        self.origins = nn.Buffer(torch.tensor([_origin(o) for o in outcomes]), persistent=False)
+        self.slope = nn.Buffer(torch.ones(len(regression)))
+        self.intercept = nn.Buffer(torch.zeros(len(regression)))
+
+    def targets(self, labels: Tensor) -> Targets:
+        """labels [..., tasks], NaN where there is none"""
+        values, weights = [], []
+        for outcome, label in zip(self.outcomes, labels.split(1, -1), strict=True):
+            if outcome.kind == "graded":
+                value = (label >= label.new_tensor(outcome.levels[1:])).float()
+            else:
+                value = ((label - _origin(outcome)) / _steps(outcome)[0]).nan_to_num()
+            values.append(value)
+            weights.append(~label.isnan().expand_as(value) * outcome.loss_weight / outcome.outputs)
+        return Targets(torch.cat(values, -1), torch.cat(weights, -1))
+
+    def loss(self, logits: Tensor, targets: Targets) -> Tensor:
+        """The weighted sum of the tasks' losses over all rows. logits [..., outputs]"""
+        logits, (values, weights) = logits.float(), targets
+        if not self.has_regression:
+            return functional.binary_cross_entropy_with_logits(
+                logits, values, weights, reduction="sum"
+            )
+        entropy = functional.binary_cross_entropy_with_logits(logits, values, reduction="none")
+        huber = functional.huber_loss(logits, values, reduction="none")
+        return (torch.where(self.is_regression, huber, entropy) * weights).sum()
+
+    def expected(self, logits: Tensor) -> Tensor:
+        """The target that each logit stands for; a teacher's are the student's soft labels."""
+        return torch.where(self.is_regression, logits.float(), logits.float().sigmoid())
+
+    def forward(self, logits: Tensor) -> Tensor:
+        """logits [..., outputs] -> calibrated predictions [..., tasks]"""
+        return self.expected(logits * self.slope + self.intercept) @ self.units + self.origins
+
+
+class Score(nn.Module):
+    """Equation 4: a weighted sum of what each task is expected to yield per impression."""
+
+    def __init__(self, outcomes: Sequence[Outcome], weights: Mapping[str, float | None]) -> None:
+        super().__init__()
+        names = [outcome.name for outcome in outcomes]
+        plain, conditional = torch.zeros(len(names)), torch.zeros(len(names), len(names))
+        for task, outcome in enumerate(outcomes):
+            weight = weights[outcome.name]
+            if weight is None:
+                weight = 1.0 if outcome.kind == "binary" else 1 / outcome.size
+            if outcome.given:
+                conditional[names.index(outcome.given), task] = weight
+            else:
+                plain[task] = weight
+        self.plain, self.conditional = nn.Buffer(plain), nn.Buffer(conditional)
+
+    def forward(self, predictions: Tensor) -> Tensor:
+        """[..., tasks] -> [...]"""
+        return (predictions * (self.plain + predictions @ self.conditional)).sum(-1)
+
+
+def _origin(outcome: Outcome) -> float:
+    if outcome.kind == "graded":
+        return outcome.levels[0]
+    return outcome.center if outcome.kind == "regression" else 0.0
+
+
+def _steps(outcome: Outcome) -> list[float]:
+    """What each output adds to the prediction, in the label's unit, when it goes up by one."""
+    if outcome.kind == "graded":
+        return torch.tensor(outcome.levels).diff().tolist()
+    return [outcome.scale if outcome.kind == "regression" else 1.0]

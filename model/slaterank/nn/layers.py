@@ -1,0 +1,34 @@
+"""Small layers that several networks share."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+MASKED = -1e4  # added to a logit that softmax must ignore; finite, so an empty row gives no NaN
+
+
+def upper_layers(widths: Sequence[int]) -> nn.Sequential:
+    """The rest of a perceptron whose first linear layer, of `widths[0]` outputs, is elsewhere."""
+    layers: list[nn.Module] = [nn.ReLU()]
+    for inputs, outputs in pairwise(widths):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+    return nn.Sequential(*layers)
+
+
+class Perceptron(nn.Module):
+    """Two layers of `dim` units over the concatenation of its inputs.
+
+    Each input has its own share of the first layer, so one that is the same for a whole slate,
+    shaped [slates, 1, width], is multiplied once.
+    """
+
+    def __init__(self, widths: Sequence[int], dim: int) -> None:
+        super().__init__()
+        self.shares = nn.ModuleList(nn.Linear(w, dim, bias=i == 0) for i, w in enumerate(widths))
+        self.output = nn.Linear(dim, dim)
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        first, *others = (share(x) for share, x in zip(self.shares, inputs, strict=True))
+        result: Tensor = self.output(sum(others, first).relu())
+        return result

@@ -1,0 +1,48 @@
+"""The shapes of a data set, from which its networks are built. This module needs no torch."""
+
+from typing import Literal
+
+import msgspec
+
+
+class Outcome(msgspec.Struct):
+    """A task, with the statistics of its training labels."""
+
+    name: str
+    kind: Literal["binary", "regression", "graded"]
+    given: str | None
+    loss_weight: float
+    mean: float
+    size: float  # the mean absolute value
+    center: float
+    scale: float  # the mean absolute deviation, which a heavy tail upsets less than the variance
+    levels: list[float]  # of a graded task
+
+    @property
+    def outputs(self) -> int:
+        """A graded task has a logit for reaching each level but the lowest."""
+        return len(self.levels) - 1 if self.kind == "graded" else 1
+
+
+class SideLayout(msgspec.Struct):
+    """The user side or the item side: an embedding table and the fields that index it."""
+
+    rows: int
+    widths: list[int]  # the slots of each field; a list has several
+    unknown: list[int]  # each field's row for unknown values
+
+    @property
+    def fields(self) -> int:
+        return len(self.widths)
+
+
+class Layout(msgspec.Struct):
+    user: SideLayout
+    item: SideLayout
+    category: int | None  # which item field
+    recent: int  # how many of the user's last items there are
+    outcomes: list[Outcome]
+
+    @property
+    def outputs(self) -> list[int]:
+        return [outcome.outputs for outcome in self.outcomes]

@@ -1,0 +1,65 @@
+"""Slate-Aware Ranking: equations 9 to 14 of Ren et al. (WSDM 2023).
+
+`user` is always the paper's e_u, shaped [slates, 1, width]. Serving keeps `UserPath` and never
+sees `SlatePath`.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from slaterank.nn.layers import Perceptron
+from slaterank.nn.slate_encoders import SLATE_ENCODERS
+
+
+class UserPath(nn.Module):
+    def __init__(self, user_width: int, latent_dim: int, dim: int, *, plus: bool) -> None:
+        super().__init__()
+        self.plus = plus
+        self.encoder = Perceptron([user_width], latent_dim)
+        self.decoder = Perceptron([user_width, latent_dim], dim)
+
+    def user_latent(self, user: Tensor) -> Tensor:
+        """Equation 11: l_u [slates, 1, latent_dim]"""
+        latent: Tensor = self.encoder(user)
+        return normalize(latent, dim=-1) if self.plus else latent
+
+    def decode(self, latent: Tensor, user: Tensor) -> Tensor:
+        """Equation 12: d, from l_s in training or l_u in serving. It joins the backbone's input
+        as one more field (equation 13), so that even an FM lets it interact with the item."""
+        decoded: Tensor = self.decoder(user, latent)
+        return decoded
+
+
+class SlatePath(nn.Module):
+    def __init__(
+        self, encoder: str, user_width: int, latent_dim: int, dim: int, *, plus: bool
+    ) -> None:
+        super().__init__()
+        self.plus = plus
+        self.pooling = SLATE_ENCODERS[encoder](dim)
+        self.encoder = Perceptron([user_width, 2 * dim if plus else dim], latent_dim)
+
+    def slate_latent(self, slate: Tensor, mask: Tensor, user: Tensor, target: Tensor) -> Tensor:
+        """Equation 10: l_s [slates, items or 1, latent_dim]
+
+        `slate` is e_s of equation 9, and `target` the same embedding of the items to be scored,
+        both [slates, items, dim]. `sar_plus` adds the product of the target with the slate's
+        sum: attention averages, and so cannot tell one similar neighbour from five.
+        """
+        pooled = self.pooling(slate, mask)
+        if self.plus:
+            crowding = target * (slate * mask.unsqueeze(-1)).sum(1, keepdim=True)
+            pooled = torch.cat([pooled.expand_as(crowding), crowding], -1)
+        latent: Tensor = self.encoder(user, pooled)
+        return normalize(latent, dim=-1) if self.plus else latent
+
+
+def similarity_loss(user_latent: Tensor, slate_latent: Tensor, rows: Tensor) -> Tensor:
+    """The squared distance of the latents, summed over the `rows` [slates, items] that count."""
+    return ((user_latent.float() - slate_latent).square().sum(-1) * rows).sum()
+
+
+def joint_loss(task_loss: Tensor, similarity: Tensor, similarity_weight: float) -> Tensor:
+    """Equation 14. `task_loss` is the sum of ω_m L_m, and `similarity_weight` is λ."""
+    return task_loss + similarity_weight * similarity

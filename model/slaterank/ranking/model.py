@@ -1,0 +1,74 @@
+"""The saved model: the encoder and the inference path, as they travel in the archive."""
+
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from slaterank.config.model import Rerank
+from slaterank.config.schema import Schema
+from slaterank.errors import SlaterankError
+from slaterank.features.encoding import Encoder
+from slaterank.features.fields import Vocabulary
+from slaterank.features.source import Row
+from slaterank.ranking.graph import Graph
+from slaterank.ranking.rerank import Reranker
+
+Floats = NDArray[np.float32]
+
+FORMAT = 1
+MANIFEST = "model.json"
+
+
+class Manifest(msgspec.Struct):
+    format: int
+    version: str  # a digest of the contents
+    schema: dict[str, Any]
+    rerank: dict[str, Any] | None
+
+
+class Predicted(NamedTuple):
+    scores: Floats  # [items]
+    predictions: Floats  # [items, tasks]
+    logits: Floats  # [items, outputs]: what the re-ranker's evaluator corrects
+
+
+class SavedModel:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self.version = manifest.version
+        self.schema = Schema.model_validate(manifest.schema)
+        self.tasks = list(self.schema.tasks)
+        self.reranker = (
+            Reranker(Graph(folder / "evaluator.onnx"), Rerank.model_validate(manifest.rerank))
+            if manifest.rerank
+            else None
+        )
+        self._encoder = Encoder.load(folder)
+        self._items, self._ranker = Graph(folder / "items.onnx"), Graph(folder / "ranker.onnx")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        if not (folder / MANIFEST).is_file():
+            raise SlaterankError(f"There is no trained model in {folder}: run `dvc repro`.")
+        values = msgspec.json.decode((folder / MANIFEST).read_bytes())
+        if values["format"] != FORMAT:
+            raise SlaterankError(
+                f"The model has format {values['format']}, and this release of slaterank reads "
+                f"format {FORMAT}: upgrade slaterank."
+            )
+        return cls(folder, msgspec.convert(values, Manifest))
+
+    def knows_user(self, user_id: str) -> bool:
+        ids = self._encoder.user[0]
+        return isinstance(ids, Vocabulary) and user_id in ids.rows
+
+    def item_states(self, items: pa.Table) -> Floats:
+        """[items, width]: all that depends on the item alone. An absent column is unknown."""
+        return self._items(self._encoder.items(items))[0]
+
+    def predict(self, user: Row, states: Floats) -> Predicted:
+        """`user` has the user's id, features and context."""
+        return Predicted(*self._ranker(*self._encoder.one_user(user), states))

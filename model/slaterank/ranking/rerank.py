@@ -1,0 +1,69 @@
+"""Re-ranking by generator and evaluator (section 4.3 of the paper)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slaterank.config.model import Rerank
+from slaterank.ranking.graph import Graph
+
+MAX_PENALTY = 1.5  # per item of the same category, in standard deviations of the scores
+MAX_NOISE = 0.3
+
+
+class Reranker:
+    def __init__(self, evaluator: Graph, settings: Rerank) -> None:
+        self.shortlist = settings.shortlist
+        self._evaluator = evaluator
+        # Drawn once, so that the same request always gets the same slate.
+        chance = np.random.default_rng(0)
+        self._penalties = np.linspace(0, 1, settings.proposals)[:, None] ** 2 * MAX_PENALTY
+        self._noise = chance.gumbel(size=(settings.proposals, settings.shortlist))
+        self._noise *= chance.uniform(0, MAX_NOISE, (settings.proposals, 1))
+        self._noise[::2] = 0
+
+    def choose(
+        self,
+        states: NDArray[np.float32],
+        logits: NDArray[np.float32],
+        scores: NDArray[np.float32],
+        categories: Sequence[str | None],
+        size: int,
+        cap: int | None,
+    ) -> NDArray[np.intp]:
+        """The slate with the highest expected total score, as indices into the shortlist."""
+        slates = self.propose(scores, categories, size, cap)
+        if not slates.size:
+            return slates.ravel()
+        best: NDArray[np.intp] = slates[self._evaluator(states, logits, slates)[0].argmax()]
+        return best
+
+    def propose(
+        self,
+        scores: NDArray[np.float32],
+        categories: Sequence[str | None],
+        size: int,
+        cap: int | None,
+    ) -> NDArray[np.intp]:
+        """[proposals, size]: greedy slates, each with its own taste for variety and its own noise.
+
+        `scores` are in falling order. The first proposal is the plain top `size` within the cap.
+        A tight cap makes slates shorter. It does not bind items that have no category.
+        """
+        if not len(scores):
+            return np.empty((0, 0), np.intp)
+        firsts: dict[str | int, int] = {}
+        groups = [firsts.setdefault(n if c is None else c, n) for n, c in enumerate(categories)]
+        alike = np.equal.outer(groups, groups)
+        size = min(size, int(np.bincount(groups).clip(max=cap).sum()))
+        appeal = scores / (scores.std() or 1.0) + self._noise[:, : len(scores)]
+        proposals = np.arange(len(appeal))
+        slates, taken = np.empty((len(appeal), size), np.intp), np.zeros_like(appeal)
+        for place in range(size):
+            slates[:, place] = chosen = (appeal - self._penalties * taken).argmax(1)
+            taken += alike[chosen]
+            appeal[proposals, chosen] = -np.inf
+            if cap:
+                appeal[taken >= cap] = -np.inf
+        return slates

@@ -1,0 +1,154 @@
+"""Batches of whole slates, padded and masked. No Python runs per row or per slate."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from slaterank import columns
+from slaterank.config.model import Model
+from slaterank.features.fields import PADDING
+from slaterank.nn.heads import Heads, Targets
+from slaterank.nn.layout import SideLayout
+from slaterank.training.dataset import Dataset
+
+Indices = NDArray[np.int64]
+
+CHUNK_ROWS = 131_072  # gathered at once and then cut into batches, which spreads the overhead
+SCORING_ROWS = 8192
+MIN_STEPS, MIN_BATCH_ROWS = 50, 32
+VALUE_DROPOUT = 0.005  # hides any value now and then, so that every unknown row is trained
+
+
+class Batch(NamedTuple):
+    user: Tensor  # [slates, user slots]
+    recent: Tensor  # [slates, recent, 1 or 2]
+    recent_outcomes: Tensor  # [slates, recent, tasks]
+    item: Tensor  # [slates, items, item slots]
+    shown: Tensor  # `item` again; the study's control puts other slates here
+    mask: Tensor  # [slates, items]: real, as against padding
+    counted: Tensor  # [slates, items]: 1.0 for the rows of the split, else 0.0
+    targets: Targets  # [slates, items, outputs], with weight 0 where a row is not counted
+    rows: Tensor  # [slates, items]: each one's index in the dataset
+
+
+class Batches:
+    """The slates that have rows of one split.
+
+    With `whole_slates`, a batch also has those slates' other rows, as context without labels.
+    Without, it has the split's rows alone, which is all that the inference path needs.
+    """
+
+    def __init__(
+        self, data: Dataset, split: str, heads: Heads, *, whole_slates: bool = False
+    ) -> None:
+        self.data, self.heads, self.device = data, heads, heads.slope.device
+        self.counted = data.holds(split)
+        counted, sizes = self.counted.cpu().numpy(), data.sizes.cpu().numpy()
+        starts = sizes.cumsum() - sizes
+        counts = np.add.reduceat(counted, starts, dtype=np.int32).astype(np.int64)
+        self.slates, self.row_count = np.flatnonzero(counts), int(counts.sum())
+        self.own_rows = None if whole_slates else np.flatnonzero(counted)
+        self.sizes = sizes if whole_slates else counts
+        self.starts = starts if whole_slates else counts.cumsum() - counts
+
+    def __iter__(self) -> Iterator[Batch]:
+        for chunk in self._chunks(self.slates):
+            yield from self._gathered(self._groups(chunk, SCORING_ROWS))
+
+    def _chunks(self, slates: Indices) -> list[Indices]:
+        return np.array_split(slates, min(len(slates), self.sizes[slates].sum() // CHUNK_ROWS + 1))
+
+    def _groups(self, slates: Indices, rows: int) -> list[Indices]:
+        """Slates of like length go together, longest first, so that little is padding."""
+        slates = slates[np.argsort(-self.sizes[slates], kind="stable")]
+        groups, start = [], 0
+        while start < len(slates):
+            groups.append(slates[start : start + max(1, round(rows / self.sizes[slates[start]]))])
+            start += len(groups[-1])
+        return groups
+
+    def _gathered(self, groups: list[Indices]) -> Iterator[Batch]:
+        slates, counts = np.concatenate(groups), [len(group) for group in groups]
+        lengths = [int(self.sizes[group[0]]) for group in groups]
+        spans = np.repeat(lengths, counts)
+        places = np.arange(spans.sum()) - np.repeat(spans.cumsum() - spans, spans)
+        real = places < np.repeat(self.sizes[slates], spans)
+        rows = np.repeat(self.starts[slates], spans) + places * real
+        rows = rows if self.own_rows is None else self.own_rows[rows]
+
+        def take(array: Tensor, index: Indices) -> Tensor:
+            return array.index_select(0, torch.from_numpy(index).to(array.device)).to(self.device)
+
+        data, mask = self.data, torch.from_numpy(real).to(self.device)
+        counted = (take(self.counted, rows) & mask).float()
+        values, weights = self.heads.targets(take(data.labels, rows))
+        user, recent, item = self._disturbed(
+            take(data.user, slates), take(data.recent, slates), take(data.item, rows)
+        )
+        by_slate = [user, recent, take(data.recent_outcomes, slates)]
+        by_row = [item, mask, counted, values, weights * counted[:, None], torch.from_numpy(rows)]
+        row_counts = [count * length for count, length in zip(counts, lengths, strict=True)]
+        for (user, recent, outcomes), flat in zip(
+            zip(*(array.split(counts) for array in by_slate), strict=True),
+            zip(*(array.split(row_counts) for array in by_row), strict=True),
+            strict=True,
+        ):
+            item, mask, counted, values, weights, index = (
+                array.view(len(user), -1, *array.shape[1:]) for array in flat
+            )
+            targets = Targets(values, weights)
+            yield Batch(user, recent, outcomes, item, item, mask, counted, targets, index)
+
+    def _disturbed(self, user: Tensor, recent: Tensor, item: Tensor) -> tuple[Tensor, ...]:
+        return user, recent, item
+
+
+class TrainingBatches(Batches):
+    """Each pass has a new order, and hides other values. Every process gets as many batches."""
+
+    def __init__(
+        self, data: Dataset, heads: Heads, model: Model, rank: int = 0, processes: int = 1
+    ) -> None:
+        super().__init__(data, columns.TRAIN, heads, whole_slates=True)
+        self.id_dropout, self.rank, self.processes = model.id_dropout, rank, processes
+        rows = int(self.sizes[self.slates].sum())
+        self.batch_rows = min(model.batch_size, max(rows // MIN_STEPS, MIN_BATCH_ROWS))
+        self.steps = max(1, rows // self.batch_rows)
+        self.order = np.random.default_rng(model.seed)
+        self.chance = np.random.default_rng([model.seed, rank])
+
+    def __iter__(self) -> Iterator[Batch]:
+        for chunk in self._chunks(self.order.permutation(self.slates)):
+            groups = self._groups(chunk, max(1, self.batch_rows // self.processes))
+            turns = self.order.permutation(len(groups))
+            turns = np.resize(turns, -(-len(turns) // self.processes) * self.processes)
+            yield from self._gathered([groups[n] for n in turns[self.rank :: self.processes]])
+
+    def _disturbed(self, user: Tensor, recent: Tensor, item: Tensor) -> tuple[Tensor, ...]:
+        layout = self.data.encoder.layout
+        self._hide_values(user, layout.user)
+        self._hide_values(item, layout.item)
+        self._hide(user[:, 0], self.id_dropout, layout.user.unknown[0])
+        self._hide(item[:, 0], self.id_dropout, layout.item.unknown[0])
+        self._hide(recent.flatten(0, 1)[:, 0], self.id_dropout, layout.item.unknown[0])
+        return user, recent, item
+
+    def _hide_values(self, codes: Tensor, side: SideLayout) -> None:
+        for slot, unknown in enumerate(np.repeat(side.unknown, side.widths).tolist()):
+            self._hide(codes[:, slot], VALUE_DROPOUT, unknown)
+
+    def _hide(self, codes: Tensor, rate: float, unknown: int) -> None:
+        """Turn a share of `codes` [rows] into `unknown`, in place."""
+        count = self.chance.binomial(len(codes), rate)
+        chosen = torch.from_numpy(self.chance.choice(len(codes), count, replace=False))
+        codes[chosen] = torch.where(codes[chosen] == PADDING, PADDING, unknown).to(codes.dtype)
+
+
+def with_other_slates(batch: Batch) -> Batch:
+    """The same rows, each shown in the slate of the batch's next user."""
+    other, real = batch.item.roll(1, 0), batch.mask.roll(1, 0).unsqueeze(-1)
+    return batch._replace(shown=torch.where(real, other, other[:, :1]))

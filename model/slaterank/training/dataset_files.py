@@ -1,0 +1,48 @@
+"""Writing the arrays of a `Dataset`. It needs no torch, so the `dataset` stage loads none."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from slaterank import columns
+from slaterank.features.encoding import Encoder
+from slaterank.project import Project
+
+
+def write_dataset(project: Project, encoder: Encoder) -> None:
+    """Encode the joined pieces into `project.encoded`, one piece in memory at a time."""
+    shutil.rmtree(project.encoded, ignore_errors=True)
+    project.encoded.mkdir()
+    encoder.save(project.encoded)
+    for source, encode in ((project.joined_slates, _slates), (project.joined_impressions, _rows)):
+        pieces = sorted(source.glob("*.parquet"))
+        total = sum(pq.read_metadata(piece).num_rows for piece in pieces)
+        for piece in pieces:
+            for name, array in encode(encoder, pq.read_table(piece)).items():
+                _append(project.encoded / f"{name}.npy", array, total)
+
+
+def _slates(encoder: Encoder, table: pa.Table) -> dict[str, NDArray[Any]]:
+    sizes = pc.list_value_length(table[columns.SLATE_ITEMS]).to_numpy().astype(np.int64)
+    return {"sizes": sizes, **encoder.users(table)._asdict()}
+
+
+def _rows(encoder: Encoder, table: pa.Table) -> dict[str, NDArray[Any]]:
+    split = pc.index_in(table[columns.SPLIT], pa.array(columns.SPLITS)).to_numpy().astype(np.int8)
+    return {"item": encoder.items(table), "labels": encoder.labels(table), "split": split}
+
+
+def _append(path: Path, array: NDArray[Any], total: int) -> None:
+    with path.open("ab") as file:
+        if not file.tell():
+            header = {"descr": array.dtype.str, "fortran_order": False}
+            np.lib.format.write_array_header_1_0(
+                file, header | {"shape": (total, *array.shape[1:])}
+            )
+        array.tofile(file)

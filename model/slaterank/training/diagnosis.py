@@ -1,0 +1,98 @@
+"""Looking into a project's trained network: its test predictions, and its use of the slate."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+from torch import Tensor
+
+from slaterank import columns
+from slaterank.config import load_params
+from slaterank.evaluation.records import Sensitivity, SlateDiagnosis
+from slaterank.nn.heads import Score
+from slaterank.project import Project
+from slaterank.training.batches import Batch, Batches, with_other_slates
+from slaterank.training.checkpoint import Checkpoint
+from slaterank.training.dataset import Dataset
+from slaterank.training.machine import best_device
+from slaterank.training.objectives import Sar
+from slaterank.training.scoring import score_rows
+
+SAMPLE_BATCHES = 48
+LATENT_ROWS = 2000
+IDS = [columns.SLATE, columns.USER, columns.ITEM, columns.POSITION]
+
+
+def predicted_rows(project: Project) -> Iterator[pa.Table]:
+    """The test rows in pieces, scored through the inference path: no slate and no position."""
+    data, objective = Dataset.load(project.encoded), Checkpoint.load(project.checkpoint).objective
+    objective.to(best_device())
+    scored = score_rows(objective.predict, Batches(data, columns.TEST, objective.heads), data)
+    predictions, layout = objective.heads(scored.logits).cpu(), data.encoder.layout
+    tasks = load_params(project.params_file).tasks
+    score = Score(layout.outcomes, {name: task.score_weight for name, task in tasks.items()})
+    rows = scored.rows.numpy()
+    slates = np.searchsorted(data.sizes.numpy().cumsum(), rows, "right")
+    found = {
+        "known_user": data.user[slates, 0] != layout.user.unknown[0],
+        "known_item": data.item[rows, 0] != layout.item.unknown[0],
+        "score": score(predictions),
+    }
+    for task, outcome in enumerate(layout.outcomes):
+        found[columns.label(outcome.name)] = scored.labels[:, task].cpu()
+        found[columns.prediction(outcome.name)] = predictions[:, task]
+    start = 0
+    for piece in sorted(project.joined_impressions.glob("*.parquet")):
+        table = pq.read_table(piece, columns=IDS)
+        first, last = np.searchsorted(rows, [start, start + len(table)])
+        tested = table.take(rows[first:last] - start)
+        for name, values in found.items():
+            tested = tested.append_column(
+                name, pa.array(values[first:last].numpy(), from_pandas=True)
+            )
+        start += len(table)
+        yield tested
+
+
+def diagnose(project: Project) -> SlateDiagnosis | None:
+    objective = Checkpoint.load(project.checkpoint).objective
+    if not isinstance(objective, Sar) or not objective.has_slate_path:
+        return None
+    return diagnose_slate_path(objective, Dataset.load(project.encoded))
+
+
+@torch.no_grad()
+def diagnose_slate_path(objective: Sar, data: Dataset) -> SlateDiagnosis:
+    """On a sample of validation slates."""
+    heads = objective.heads
+    slates = Batches(data, columns.VALID, heads, whole_slates=True)
+    slates.slates = np.random.default_rng(0).permutation(slates.slates)
+    batches = list(islice(slates, SAMPLE_BATCHES))
+
+    def informed(batch: Batch) -> Tensor:
+        sides = objective.sides(batch)
+        return objective.network.logits(
+            sides.user, sides.pairs, objective.slate_latent(sides, batch)
+        )
+
+    def latents(batch: Batch) -> Tensor:
+        sides = objective.sides(batch)
+        both = (
+            objective.user_path.user_latent(sides.user.flat),
+            objective.slate_latent(sides, batch),
+        )
+        return torch.cat([latent.expand(*batch.mask.shape, -1) for latent in both], -1)
+
+    served = score_rows(objective.predict, batches, data)
+    own = score_rows(informed, batches, data)
+    other = score_rows(informed, map(with_other_slates, batches), data)
+    change = (heads(own.logits) - heads(other.logits))[:, 0].abs().mean()
+    pairs = score_rows(latents, batches[:4], data).logits.numpy()
+    user, slate = np.split(np.random.default_rng(0).permutation(pairs)[:LATENT_ROWS], 2, axis=1)
+    sensitivity = Sensitivity(
+        served.score(heads), own.score(heads), other.score(heads), float(change)
+    )
+    return SlateDiagnosis(user, slate, sensitivity)

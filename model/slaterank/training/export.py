@@ -1,0 +1,122 @@
+"""The inference path as ONNX graphs, traced from the network code that trained.
+
+`items` turns an item's codes into a state that serving keeps. `ranker` scores states for one user.
+`evaluator` scores whole slates.
+"""
+
+import hashlib
+import logging
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import msgspec
+import onnx_ir
+import torch
+from torch import Tensor, nn
+from torch.export import Dim
+
+from slaterank.config.schema import Schema
+from slaterank.nn.evaluator import KEY_WIDTH, KINDS, Evaluator
+from slaterank.nn.heads import Score
+from slaterank.ranking.model import FORMAT, MANIFEST, Manifest
+from slaterank.training.checkpoint import Checkpoint
+
+ANY = Dim.DYNAMIC
+
+
+class _Graph(nn.Module):
+    def __init__(self, function: Callable[..., object], modules: list[nn.Module]) -> None:
+        super().__init__()
+        self.function, self.parts = function, nn.ModuleList(modules)
+
+    def forward(self, *inputs: Tensor) -> object:
+        return self.function(*inputs)
+
+
+def export(
+    checkpoint: Checkpoint, evaluator: Evaluator | None, schema: Schema, folder: Path
+) -> None:
+    encoder, network = checkpoint.encoder, checkpoint.objective.network
+    score = Score(encoder.outcomes, {name: t.score_weight for name, t in schema.tasks.items()})
+    modules = [network, score, *([evaluator] if evaluator else [])]
+    codes = torch.ones(5, sum(encoder.layout.item.widths), dtype=torch.int32)
+
+    def item_parts(codes: Tensor) -> dict[str, Tensor]:
+        fields = network.item_embedding(codes)
+        return network.item_side(fields) | (
+            {"keys": evaluator.describe(fields)} if evaluator else {}
+        )
+
+    widths = {name: part.shape[-1] for name, part in item_parts(codes).items()}
+
+    def items(codes: Tensor) -> Tensor:
+        return torch.cat(list(item_parts(codes).values()), -1)
+
+    def logits(user: Tensor, recent: Tensor, outcomes: Tensor, states: Tensor) -> Tensor:
+        parts = dict(zip(widths, states.unsqueeze(0).split([*widths.values()], -1), strict=True))
+        side = network.user_side(user, recent, outcomes)
+        return network.logits(side, network.pair_side(side, parts))[0]
+
+    def ranker(*inputs: Tensor) -> tuple[Tensor, ...]:
+        found = logits(*inputs)
+        predictions = network.heads(found)
+        return score(predictions), predictions, found
+
+    folder.mkdir(parents=True, exist_ok=True)
+    user = {name: torch.from_numpy(a) for name, a in encoder.one_user({})._asdict().items()}
+    states = items(codes).detach()
+    _save(_Graph(items, modules), {"codes": codes}, {"codes": [0]}, folder / "items.onnx")
+    _save(
+        _Graph(ranker, modules), user | {"states": states}, {"states": [0]}, folder / "ranker.onnx"
+    )
+
+    if evaluator:
+
+        def utilities(states: Tensor, logits: Tensor, slates: Tensor) -> Tensor:
+            keys = states[:, -KINDS * KEY_WIDTH :]
+            found = evaluator(keys[slates], logits[slates], torch.ones_like(slates))
+            total: Tensor = score(evaluator.heads(found)).sum(-1)
+            return total
+
+        slates = torch.zeros(3, 4, dtype=torch.int64)
+        inputs = {"states": states, "logits": logits(*user.values(), states).detach()}
+        varying = {"states": [0], "logits": [0], "slates": [0, 1]}
+        path = folder / "evaluator.onnx"
+        _save(_Graph(utilities, modules), inputs | {"slates": slates}, varying, path)
+
+    encoder.save(folder)
+    rerank = checkpoint.objective.model.rerank if evaluator else None
+    manifest = Manifest(FORMAT, "", schema.model_dump(), rerank.model_dump() if rerank else None)
+    manifest.version = _digest(folder, msgspec.json.encode(manifest))
+    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+
+
+def _save(
+    graph: _Graph, inputs: Mapping[str, Tensor], varying: Mapping[str, list[int]], path: Path
+) -> None:
+    """`varying` names the dimensions of each input that may have any size."""
+    shapes = tuple(dict.fromkeys(varying.get(name, []), ANY) for name in inputs)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            graph.eval(),
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            dynamic_shapes=(shapes,),
+            verbose=False,
+        )
+    assert program
+    # The exporter notes the source line, with its absolute path, behind every node.
+    onnx_ir.passes.common.ClearMetadataAndDocStringPass()(program.model)
+    onnx_ir.save(
+        program.model, path, external_data=f"{path.stem}.weights", size_threshold_bytes=1 << 20
+    )
+
+
+def _digest(folder: Path, manifest: bytes) -> str:
+    digest = hashlib.sha256(manifest)
+    for path in sorted(folder.iterdir()):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:12]

@@ -1,0 +1,86 @@
+"""The fit loop."""
+
+import copy
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import torch
+
+from slaterank import columns
+from slaterank.config.model import Model
+from slaterank.errors import SlaterankError
+from slaterank.evaluation.records import Epoch
+from slaterank.training.batches import Batch, Batches, TrainingBatches
+from slaterank.training.cluster import ALONE, Cluster
+from slaterank.training.dataset import Dataset
+from slaterank.training.machine import best_device, keep_freed_memory, uses_bfloat16
+from slaterank.training.objectives import Objective
+from slaterank.training.optimizer import Average, Optimizer
+from slaterank.training.scoring import calibrate, score_rows
+
+ObjectiveT = TypeVar("ObjectiveT", bound=Objective)
+
+
+@dataclass(frozen=True)
+class Fit(Generic[ObjectiveT]):
+    objective: ObjectiveT  # with the averaged weights of its best epoch, calibrated, on the CPU
+    curve: list[Epoch]
+
+    @property
+    def score(self) -> float:
+        return max(epoch.valid_score for epoch in self.curve)
+
+
+def fit(
+    objective: ObjectiveT,
+    data: Dataset,
+    model: Model,
+    on_epoch: Callable[[Epoch], None] = lambda epoch: None,
+    through: Callable[[Iterable[Batch], int], Iterable[Batch]] = lambda batches, steps: batches,
+    cluster: Cluster = ALONE,
+) -> Fit[ObjectiveT]:
+    """Train until the validation score stops improving.
+
+    Each epoch's batches pass `through` a function that may count or change them.
+    """
+    keep_freed_memory()
+    device = best_device()
+    objective, data = objective.to(device), data.near(device)
+    training = TrainingBatches(data, objective.heads, model, cluster.rank, cluster.size)
+    validation = Batches(data, columns.VALID, objective.heads, whole_slates=objective.needs_slate)
+    optimizer = Optimizer(objective, model, cluster)
+    average = Average(objective, model.averaging, training.steps)
+    precision = torch.autocast(device.type, torch.bfloat16, uses_bfloat16(model, device))
+
+    curve: list[Epoch] = []
+    best, best_epoch = None, 0
+    for number in range(1, model.epochs + 1):
+        start, total = time.perf_counter(), torch.zeros((), device=device)
+        for batch in through(training, training.steps):
+            with precision:
+                loss = objective(batch)
+            loss.backward()
+            optimizer.step()
+            total += loss.detach()
+            if optimizer.steps % average.interval == 0:
+                average.update()
+        average.update()
+        train_loss = cluster.agreed(float(total) * cluster.size / training.row_count)
+        if not math.isfinite(train_loss):
+            raise SlaterankError("Training diverged: lower model.learning_rate.")
+        scored = score_rows(average.module.predict, validation, data)
+        heads = average.module.heads
+        score = cluster.agreed(scored.score(heads))
+        if best is None or score > curve[best_epoch - 1].valid_score:
+            best, best_epoch = (copy.deepcopy(average.module), scored), number
+        seconds = time.perf_counter() - start
+        curve.append(Epoch(number, train_loss, scored.loss(heads), score, seconds))
+        on_epoch(curve[-1])
+        if number - best_epoch >= model.patience:
+            break
+    assert best
+    calibrate(best[0].heads, best[1])
+    return Fit(best[0].cpu(), curve)

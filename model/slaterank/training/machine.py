@@ -1,0 +1,29 @@
+"""Getting the most out of the machine that trains."""
+
+import ctypes
+import platform
+
+import torch
+
+from slaterank.config.model import Model
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def uses_bfloat16(model: Model, device: torch.device) -> bool:
+    """Not on a GPU by default: these small networks wait there for launches, and casts add some."""
+    if model.precision != "auto":
+        return model.precision == "bfloat16"
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def keep_freed_memory() -> None:
+    """By default glibc hands each step's tensors back to the system and faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(M_TRIM_THRESHOLD, 256 << 20)

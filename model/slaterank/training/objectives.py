@@ -1,0 +1,188 @@
+"""The four methods. Each wraps the network that will be served in what only training needs.
+
+Every loss here is a sum over the batch's rows.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from slaterank.config.model import Model
+from slaterank.nn.backbones import Parts
+from slaterank.nn.embedding import FieldEmbedding
+from slaterank.nn.heads import Heads, Targets
+from slaterank.nn.layout import Layout
+from slaterank.nn.network import Network, UserSide
+from slaterank.nn.sar import SlatePath, joint_loss, similarity_loss
+from slaterank.nn.slate_prediction import SlatePrediction
+from slaterank.training.batches import Batch
+
+POSITIONS = 50  # later ones share the term of the last
+
+
+class Objective(nn.Module):
+    """What the fit loop trains: `forward` gives a batch's loss, and `predict` its logits."""
+
+    needs_slate = False  # whether `predict` does
+
+    @property
+    def heads(self) -> Heads:
+        raise NotImplementedError
+
+    def predict(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+
+class Sides(NamedTuple):
+    """What the served path and the slate path have in common, computed once."""
+
+    user: UserSide
+    item: Tensor  # [slates, items, fields, dim]
+    pairs: Parts
+
+
+class Baseline(Objective):
+    """Equation 8."""
+
+    def __init__(self, layout: Layout, model: Model) -> None:
+        super().__init__()
+        self.layout, self.model = layout, model
+        self.network = Network(layout, model)
+        self.position = nn.Parameter(torch.zeros(POSITIONS, sum(layout.outputs)))
+
+    def forward(self, batch: Batch) -> Tensor:
+        sides = self.sides(batch)
+        logits = self.network.logits(sides.user, sides.pairs)
+        return self.task_loss(logits, batch.targets) + self.penalty(sides, batch)
+
+    @property
+    def heads(self) -> Heads:
+        return self.network.heads
+
+    def predict(self, batch: Batch) -> Tensor:
+        logits: Tensor = self.network(batch.user, batch.recent, batch.recent_outcomes, batch.item)
+        return logits
+
+    def sides(self, batch: Batch) -> Sides:
+        network = self.network
+        user = network.user_side(batch.user, batch.recent, batch.recent_outcomes)
+        item = network.item_embedding(batch.item)
+        return Sides(user, item, network.pair_side(user, network.item_side(item)))
+
+    def task_loss(self, logits: Tensor, targets: Targets) -> Tensor:
+        if self.model.position_bias:
+            places = torch.arange(logits.shape[1], device=logits.device).clamp(max=POSITIONS - 1)
+            logits = logits + (self.position - self.position[0]).index_select(0, places)
+        return self.heads.loss(logits, targets)
+
+    def imitation_loss(self, student: Tensor, teacher: Tensor, batch: Batch) -> Tensor:
+        soft = Targets(self.heads.expected(teacher.detach()), batch.targets.weights)
+        return self.model.distillation_weight * self.heads.loss(student, soft)
+
+    def penalty(self, sides: Sides, batch: Batch) -> Tensor:
+        ids = sides.user.fields[:, :, 0].square().sum(-1) + sides.item[:, :, 0].square().sum(-1)
+        return self.model.embedding_l2 * (ids * batch.counted).sum()
+
+
+class Sar(Baseline):
+    """Equations 9 to 14 as published: the tasks are trained through the slate path alone."""
+
+    def __init__(self, layout: Layout, model: Model) -> None:
+        super().__init__(layout, model)
+        assert self.network.user_path
+        self.user_path = self.network.user_path
+        plus, dim = self.user_path.plus, model.embedding_dim
+        self.slate_embedding = (
+            self.network.item_embedding if plus else FieldEmbedding(layout.item, dim)
+        )
+        self.slate_path = SlatePath(
+            model.slate_encoder, self.network.user_width, model.latent_dim, dim, plus=plus
+        )
+
+    def forward(self, batch: Batch) -> Tensor:
+        sides = self.sides(batch)
+        user_latent = self.user_path.user_latent(sides.user.flat)
+        slate_latent = self.slate_latent(sides, batch)
+        logits = self.network.logits(sides.user, sides.pairs, slate_latent)
+        similarity = similarity_loss(user_latent, slate_latent, batch.counted)
+        tasks = self.task_loss(logits, batch.targets)
+        return joint_loss(tasks, similarity, self.model.similarity_weight) + self.penalty(
+            sides, batch
+        )
+
+    @property
+    def has_slate_path(self) -> bool:
+        """Whether it is trained; the tuner may turn that of `sar_plus` off."""
+        return self.model.method == "sar" or self.model.slate_path_weight > 0
+
+    def slate_latent(self, sides: Sides, batch: Batch) -> Tensor:
+        shared = self.slate_embedding is self.network.item_embedding
+        target = self._describe(sides.item if shared else self.slate_embedding(batch.item))
+        own = batch.shown is batch.item
+        slate = target if own else self._describe(self.slate_embedding(batch.shown))
+        return self.slate_path.slate_latent(slate, batch.mask, sides.user.flat, target)
+
+    def _describe(self, fields: Tensor) -> Tensor:
+        """Equation 9: an item of the slate is its id and its category."""
+        category = self.layout.category
+        return fields[:, :, 0] + fields[:, :, category] if category else fields[:, :, 0]
+
+
+class SarPlus(Sar):
+    """Trains the served path on the tasks, and gives the slate path no reason to collapse.
+
+    The similarity loss moves only l_u, and the user side must predict which items the slate holds.
+    """
+
+    def __init__(self, layout: Layout, model: Model) -> None:
+        super().__init__(layout, model)
+        self.slate_prediction = SlatePrediction(layout, self.network.user_width, model)
+
+    def forward(self, batch: Batch) -> Tensor:
+        model, network, sides = self.model, self.network, self.sides(batch)
+        user_latent = self.user_path.user_latent(sides.user.flat)
+        served = network.logits(sides.user, sides.pairs, user_latent)
+        loss = self.task_loss(served, batch.targets) + self.penalty(sides, batch)
+        if model.slate_prediction_weight:
+            shown = sides.item if batch.shown is batch.item else network.item_embedding(batch.shown)
+            prediction = self.slate_prediction(sides.user, user_latent, shown, batch.mask)
+            loss = loss + model.slate_prediction_weight * prediction
+        if not self.has_slate_path:
+            return loss
+        slate_latent = self.slate_latent(sides, batch)
+        informed = network.logits(sides.user, sides.pairs, slate_latent)
+        loss = loss + model.slate_path_weight * self.task_loss(informed, batch.targets)
+        if model.distillation_weight:
+            loss = loss + self.imitation_loss(served, informed, batch)
+        similarity = similarity_loss(user_latent, slate_latent.detach(), batch.counted)
+        return joint_loss(loss, similarity, model.similarity_weight)
+
+
+class Pfd(Baseline):
+    """Privileged feature distillation: a baseline imitates a SAR network that has no λ."""
+
+    def __init__(self, layout: Layout, model: Model) -> None:
+        super().__init__(layout, model)
+        self.teacher = Sar(layout, model.model_copy(update={"method": "sar"}))
+
+    def forward(self, batch: Batch) -> Tensor:
+        teacher, sides, its = self.teacher, self.sides(batch), self.teacher.sides(batch)
+        informed = teacher.network.logits(its.user, its.pairs, teacher.slate_latent(its, batch))
+        served = self.network.logits(sides.user, sides.pairs)
+        taught = teacher.task_loss(informed, batch.targets) + teacher.penalty(its, batch)
+        learned = self.task_loss(served, batch.targets) + self.penalty(sides, batch)
+        return taught + learned + self.imitation_loss(served, informed, batch)
+
+
+OBJECTIVES: dict[str, type[Baseline]] = {
+    "baseline": Baseline,
+    "pfd": Pfd,
+    "sar": Sar,
+    "sar_plus": SarPlus,
+}
+
+
+def new_objective(layout: Layout, model: Model) -> Baseline:
+    torch.manual_seed(model.seed)
+    return OBJECTIVES[model.method](layout, model)

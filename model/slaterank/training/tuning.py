@@ -1,0 +1,181 @@
+"""Tuning with Optuna, on validation data only.
+
+Trials run in rounds, side by side. A round's settings and pruning depend only on earlier rounds,
+so the result does not depend on which process is quicker. The study is a journal file named by a
+digest of its inputs: a killed run resumes it, and several runs can share it.
+"""
+
+import hashlib
+import statistics
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import optuna
+import torch
+from filelock import FileLock, Timeout
+from joblib import Parallel, delayed
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import FrozenTrial, TrialState
+
+import slaterank
+from slaterank.config.model import Model, Tune
+from slaterank.errors import SlaterankError
+from slaterank.evaluation.records import Epoch, Settings, Trial
+from slaterank.training.batches import with_other_slates
+from slaterank.training.dataset import Dataset
+from slaterank.training.fit import Fit, fit
+from slaterank.training.objectives import Baseline, new_objective
+from slaterank.training.search_space import first_trials, suggest
+
+FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
+RANDOM_TRIALS = 4
+GRACE_EPOCHS = 3  # before a trial can be pruned
+
+
+@dataclass(frozen=True)
+class Job:
+    """A model to train on an encoded data set; `shuffled` hands every row another's slate."""
+
+    encoded: Path
+    model: Model
+    shuffled: bool = False
+
+    def fit(
+        self, settings: Settings, on_epoch: Callable[[Epoch], None] = lambda epoch: None
+    ) -> Fit[Baseline]:
+        data, model = Dataset.load(self.encoded), self.model.model_copy(update=settings)
+        objective = new_objective(data.encoder.layout, model)
+        if self.shuffled:
+            return fit(objective, data, model, on_epoch, lambda b, _: map(with_other_slates, b))
+        return fit(objective, data, model, on_epoch)
+
+    def digest(self) -> str:
+        """Of all that decides the result: the settings, the data and the training code."""
+        settings = self.model.model_dump_json(exclude={"rerank", "processes", "warm_start"})
+        digest = hashlib.sha256(f"{settings}{self.shuffled}".encode())
+        code = Path(slaterank.__file__).parent
+        for path in sorted(
+            [*self.encoded.iterdir(), *code.glob("nn/*.py"), *code.glob("training/*.py")]
+        ):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha1").digest())
+        return digest.hexdigest()[:16]
+
+
+class EarlierRoundsPruner(optuna.pruners.BasePruner):
+    """Prunes a trial that is behind the median of earlier rounds' complete trials at its epoch."""
+
+    def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
+        epoch = trial.last_step or 0
+        rivals = [
+            max(score for step, score in rival.intermediate_values.items() if step <= epoch)
+            for rival in study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+            if rival.number < trial.user_attrs["round"]
+        ]
+        if epoch < GRACE_EPOCHS or not rivals:
+            return False
+        # Allow for a slow starter: one more epoch like its last might catch up.
+        scores = trial.intermediate_values
+        hope = max(*scores.values(), 2 * scores[epoch] - scores[epoch - 1])
+        return hope < statistics.median(rivals)
+
+
+def tune(
+    job: Job, budget: Tune, folder: Path, on_trial: Callable[[Trial], None] = lambda trial: None
+) -> list[Trial]:
+    """Run the trials that the budget still lacks, and return all that have finished."""
+    if not budget.trials:
+        return []
+    folder.mkdir(parents=True, exist_ok=True)
+    journal = folder / f"{job.digest()}.journal"
+    threads = max(1, torch.get_num_threads() // budget.parallel)
+    with Parallel(budget.parallel, return_as="generator") as side_by_side:
+        while True:
+            with ExitStack() as claims:
+                numbers = _begin_round(job, budget, journal, claims)
+                runs = (delayed(_run)(job, journal, number, threads) for number in numbers)
+                for trial in side_by_side(runs):
+                    on_trial(trial)
+            if not numbers and not _wait_for_others(journal):
+                trials = _open(journal).get_trials(states=FINISHED)[: budget.trials]
+                return [_record(trial) for trial in trials]
+
+
+def best_settings(trials: list[Trial]) -> Settings:
+    complete = [trial for trial in trials if trial.state == "complete"]
+    return max(complete, key=lambda trial: trial.valid_score or 0).settings if complete else {}
+
+
+def _open(journal: Path, seed: int = 0) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    return optuna.create_study(
+        storage=JournalStorage(JournalFileBackend(str(journal))),
+        sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS),
+        pruner=EarlierRoundsPruner(),
+        study_name="slaterank",
+        direction="maximize",
+        load_if_exists=True,
+    )
+
+
+def _claim(journal: Path, number: int) -> FileLock:
+    """Held while a trial runs. The system frees it if its process is killed."""
+    return FileLock(journal.with_suffix(f".{number}.claim"))
+
+
+def _begin_round(job: Job, budget: Tune, journal: Path, claims: ExitStack) -> list[int]:
+    with FileLock(journal.with_suffix(".round")):
+        study = _open(journal)
+        if not study.trials:
+            for settings in first_trials(job.model):
+                study.enqueue_trial(settings)
+        for left in study.get_trials(states=[TrialState.RUNNING]):
+            try:
+                with _claim(journal, left.number).acquire(blocking=False):
+                    study.tell(left.number, state=TrialState.FAIL)
+                    study.enqueue_trial(left.params)
+            except Timeout:
+                continue
+        begun = len(study.get_trials(states=[*FINISHED, TrialState.RUNNING]))
+        study = _open(journal, seed=job.model.seed * 1000 + begun)
+        trials = [study.ask() for _ in range(min(budget.parallel, budget.trials - begun))]
+        for trial in trials:
+            claims.enter_context(_claim(journal, trial.number))
+            trial.set_user_attr("round", trials[0].number)
+            trial.set_user_attr("settings", suggest(trial, job.model))
+        return [trial.number for trial in trials]
+
+
+def _wait_for_others(journal: Path) -> bool:
+    running = _open(journal).get_trials(states=[TrialState.RUNNING])
+    for trial in running:
+        with _claim(journal, trial.number):
+            pass
+    return bool(running)
+
+
+def _run(job: Job, journal: Path, number: int, threads: int) -> Trial:
+    torch.set_num_threads(threads)
+    study = _open(journal)
+    trial = optuna.Trial(study, number)  # a journal with one study uses numbers as ids
+
+    def report(epoch: Epoch) -> None:
+        trial.report(epoch.valid_score, epoch.epoch)
+        if trial.should_prune():
+            raise optuna.TrialPruned
+
+    try:
+        score = job.fit(trial.user_attrs["settings"], report).score
+    except (optuna.TrialPruned, SlaterankError):
+        return _record(study.tell(number, state=TrialState.PRUNED))
+    return _record(study.tell(number, score))
+
+
+def _record(trial: FrozenTrial) -> Trial:
+    score = max(trial.intermediate_values.values(), default=None)
+    seconds = trial.duration.total_seconds() if trial.duration else 0.0
+    return Trial(
+        trial.number, trial.state.name.lower(), score, trial.user_attrs["settings"], seconds
+    )

@@ -1,0 +1,22 @@
+"""Going on from the last model."""
+
+import shutil
+from pathlib import Path
+
+from slaterank.config.model import Model
+from slaterank.project import Project
+
+
+def warm_start_folder(project: Project, model: Model) -> Path | None:
+    """The checkpoint to start from, if one is wanted and there is one."""
+    kept = project.last_checkpoint / "checkpoint"
+    return kept if model.warm_start and kept.is_dir() else None
+
+
+def keep_checkpoint(project: Project) -> None:
+    """The copy appears whole or not at all."""
+    kept, draft = project.last_checkpoint / "checkpoint", project.last_checkpoint / "draft"
+    shutil.rmtree(draft, ignore_errors=True)
+    shutil.copytree(project.checkpoint, draft)
+    shutil.rmtree(kept, ignore_errors=True)
+    draft.rename(kept)
