@@ -121,6 +121,7 @@ def deploy(
         if live and live.model_version != model.version and not force:
             typer.echo(pass_gate(state.project, rollout.model_of(live), model, settings.tolerance))
         rollout.deploy(archive, model, live.min_workers if live else worker_count(settings))
+        rollout.start_feedback()
     typer.echo(f"Version {model.version} is live, with the project's current features.")
 
 

@@ -18,6 +18,8 @@ class Addresses(Section):
     """The file that it wrote its keys to."""
     model_store: str = "model_store"
     """The folder that it loads archives from."""
+    feedback: bool = False
+    """Whether `deploy` gives it the feedback endpoint, for which it needs `SLATERANK_PROJECT`."""
 
 
 class Serve(Section):

@@ -95,7 +95,7 @@ def _held_out(project: Project, task: str) -> tuple[pa.Table, pa.Table]:
             "There are no held-out slates to compare the models on: run `dvc repro`, "
             "or deploy with `--force`."
         )
-    slates, impressions = map(scan, files)
+    slates, impressions = (scan(*found) for found in files)
     tested = f"(FROM {impressions} WHERE split = 'test' AND {columns.label(task)} IS NOT NULL)"
     with connect(project.state) as db:
         db.execute(f"""
@@ -127,4 +127,4 @@ def _predict(
     slates, rows = (t.drop_columns(changed.intersection(t.column_names)) for t in (slates, rows))
     states = model.item_states(rows)
     for user, (start, end) in zip(slates.to_pylist(), pairwise(ends), strict=True):
-        yield model.predict(user, states[start:end])[1][:, model.tasks.index(task)]
+        yield model.predict(user, states[start:end]).predictions[:, model.tasks.index(task)]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from slaterank.config.schema import Schema
 from slaterank.deploy.state import State
-from slaterank.deploy.torchserve import RANKING, TorchServe, Version
+from slaterank.deploy.torchserve import FEEDBACK, RANKING, TorchServe, Version
 from slaterank.errors import SlaterankError
 from slaterank.features.online import OnlineFeatures, stored_types
 from slaterank.features.snapshot import Snapshot, take_snapshot
@@ -49,13 +49,20 @@ class Rollout:
         materialize(project, snapshot, self.redis_url)
         self.state.add_context_names(model.schema.features.context)
 
-    def register(self, archive: Path, version: str) -> str:
+    def register(self, archive: Path, version: str) -> None:
         """Register a copy, since DVC deletes the original whenever it builds the next one."""
         name = f"{RANKING}-{version}.mar"
         self.torchserve.model_store.mkdir(exist_ok=True)
         shutil.copyfile(archive, self.torchserve.model_store / name)
         self.torchserve.register(RANKING, name, BATCH_SIZE)
-        return name
+
+    def start_feedback(self) -> None:
+        """Register the live archive a second time, once: what takes feedback has no version."""
+        live = self.torchserve.live()
+        if live and self.torchserve.addresses.feedback and not self.torchserve.live(FEEDBACK):
+            self.torchserve.register(FEEDBACK, live.model_url, batch_size=1)
+            self.torchserve.scale(FEEDBACK, live.model_version, 1)
+            self.wait_for_workers(FEEDBACK, live.model_version)
 
     def deploy(self, archive: Path, model: SavedModel, workers: int) -> None:
         """The version that is live already only gets the project's current features."""

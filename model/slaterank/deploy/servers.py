@@ -50,6 +50,7 @@ def addresses_at(port: int, folder: Path) -> Addresses:
         metrics=f"http://{HOST}:{port + METRICS}",
         key_file=str(folder / "key_file.json"),
         model_store=str(folder / "model_store"),
+        feedback=True,
     )
 
 

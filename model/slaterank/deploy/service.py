@@ -19,7 +19,7 @@ from slaterank.config.serve import Serve
 from slaterank.deploy import servers
 from slaterank.deploy.processes import Child, is_listening, require_free
 from slaterank.deploy.state import PROJECT_VARIABLE, SETTINGS_VARIABLE, State, write_private
-from slaterank.deploy.torchserve import FEEDBACK, RANKING, TorchServe
+from slaterank.deploy.torchserve import RANKING, TorchServe
 from slaterank.errors import SlaterankError
 from slaterank.features.connection import URL_VARIABLE, url_file
 from slaterank.project import Project
@@ -94,11 +94,9 @@ def run_service(project: Project, settings: Serve, port: int) -> Iterator[Servic
         rollout = Rollout(state, torchserve, redis_url)
         rollout.load_features(model)
         frontend.wait_until(lambda: is_listening(port + servers.METRICS), "TorchServe")
-        torchserve.register(FEEDBACK, rollout.register(project.archive, model.version), 1)
-        workers = {RANKING: worker_count(settings), FEEDBACK: 1}
-        for name, count in workers.items():
-            torchserve.scale(name, model.version, count)
-        for name in workers:
-            rollout.wait_for_workers(name, model.version)
+        rollout.register(project.archive, model.version)
+        torchserve.scale(RANKING, model.version, worker_count(settings))
+        rollout.start_feedback()
+        rollout.wait_for_workers(RANKING, model.version)
         write_private(state.addresses_file, addresses.model_dump_json())
         yield Service(model.version, torchserve, redis_url, frontend, own_redis)

@@ -60,8 +60,10 @@ class RankingWorker:
             if body is None:
                 raise RequestError(NOT_JSON)
             ranking = self._ranker.answer(parse_request(body), request_id)
-        except RequestError as error:
+        except Exception as error:
             self._counts["errors"] += 1
+            if not isinstance(error, RequestError):
+                raise
             return _refusal(error.status, error)
         self._counts["degraded"] += ranking.degraded
         answer = self._encode(ranking)
@@ -82,20 +84,19 @@ class FeedbackWorker:
     """It runs in a process of its own, which gives way to those that rank."""
 
     def __init__(self, project: Project, redis_url: str) -> None:
-        from slaterank.feedback import live
+        from slaterank.feedback.live import LiveFeedback
 
         os.nice(FEEDBACK_NICENESS)
-        self._statuses = {live.FeedbackUnavailableError: 503, live.FeedbackTooLargeError: 413}
-        self._feedback = live.LiveFeedback(project, redis_url)
+        self._feedback = LiveFeedback(project, redis_url)
         self._feedback.start()
 
     def respond(self, body: bytes | None, request_id: str) -> Response:
         if body is None:
             return _refusal(400, NOT_JSON)
         try:
-            return 200, msgspec.json.encode(self._feedback.post(bytes(body)))
-        except SlaterankError as error:
-            return _refusal(self._statuses.get(type(error), 400), error)
+            return 200, msgspec.json.encode(self._feedback.post(body))
+        except RequestError as error:
+            return _refusal(error.status, error)
 
 
 def start_worker(context: Any) -> RankingWorker | FeedbackWorker:

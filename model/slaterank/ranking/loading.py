@@ -29,13 +29,7 @@ def load_archive(archive: Path) -> SavedModel:
 
 
 def load_parts(path: Path, redis_url: str | None) -> tuple[SavedModel, FeatureSource]:
-    if path.is_dir():
-        project = Project(path.resolve())
-        if not project.saved_model.is_dir():
-            raise SlaterankError(f"{project.root} has no trained model: run `dvc repro` there.")
-        model = SavedModel.load(project.saved_model)
-    else:
-        model = load_archive(path)
+    model = SavedModel.load(Project(path).saved_model) if path.is_dir() else load_archive(path)
     return model, _online(model, redis_url) if redis_url else _offline(path.resolve())
 
 

@@ -28,7 +28,7 @@ from slaterank.ranking.messages import (
     TooLargeError,
     parse_request,
 )
-from slaterank.ranking.model import SavedModel
+from slaterank.ranking.model import Predicted, SavedModel
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -95,9 +95,11 @@ class Ranker:
         degraded = not self._has_items
         ids, rows = self._candidates(request.item_ids)
         user, missing = self._user(request)
-        scores, predictions = self._predict(user, rows)
+        if not ids:
+            return Ranking(request_id, self.model.version, degraded or missing, [])
+        scores, predictions, _ = predicted = self._predict(user, rows)
         if request.slate_size:
-            order = self._slate(rows, scores, predictions, request.slate_size, request)
+            order = self._slate(rows, predicted, request.slate_size, request.max_per_category)
         else:
             order = best_first(scores, request.top_k)
         by_task = map(dict, map(zip, repeat(self.model.tasks), predictions[order].tolist()))
@@ -123,7 +125,8 @@ class Ranker:
             context = msgspec.json.decode(str(record))
             user_id = str(context.pop(USER))
             user = {**(self.features.user(user_id) or {}), **self._read_context(context)}
-            values[at] = np.column_stack(self._predict({**user, USER: user_id}, rows[at]))
+            scores, predictions, _ = self._predict({**user, USER: user_id}, rows[at])
+            values[at] = np.column_stack([scores, predictions])
         outputs = ["score", *map(prediction, self.model.tasks)]
         return frame.assign(**dict(zip(outputs, values.T, strict=True)))
 
@@ -162,19 +165,14 @@ class Ranker:
             return user, self.model.knows_user(user_id)  # then the store has lost them
         return {**stored, **user}, False
 
-    def _predict(self, user: Row, rows: Rows) -> tuple[Values, Values]:
-        """Scores [n] and predictions [n, tasks]."""
-        if len(rows) == 0:
-            return np.empty(0, np.float32), np.empty((0, len(self.model.tasks)), np.float32)
+    def _predict(self, user: Row, rows: Rows) -> Predicted:
         if len(rows) <= PREDICT_ROWS:
             return self.model.predict(user, self._catalogue.states(rows))
         pieces = np.array_split(rows, -(-len(rows) // PREDICT_ROWS))
-        scores, predictions = zip(*(self._predict(user, piece) for piece in pieces), strict=True)
-        return np.concatenate(scores), np.concatenate(predictions)
+        outputs = zip(*(self._predict(user, piece) for piece in pieces), strict=True)
+        return Predicted(*map(np.concatenate, outputs))
 
-    def _slate(
-        self, rows: Rows, scores: Values, predictions: Values, size: int, request: Request
-    ) -> Rows:
+    def _slate(self, rows: Rows, predicted: Predicted, size: int, cap: int | None) -> Rows:
         reranker = self.model.reranker
         if reranker is None:
             raise RequestError(
@@ -184,16 +182,15 @@ class Ranker:
             raise RequestError(
                 f"`slate_size` can be at most {reranker.shortlist}, the `model.rerank.shortlist`."
             )
-        if request.max_per_category and self.model.schema.category is None:
+        if cap and self.model.schema.category is None:
             raise RequestError("`max_per_category` needs an item feature that is a category.")
-        top = best_first(scores, reranker.shortlist)
-        if len(top) == 0:
-            return top
+        top = best_first(predicted.scores, reranker.shortlist)
         states = self._catalogue.states(rows[top])
         categories = [self._catalogue.categories[row] for row in rows[top].tolist()]
-        size = min(size, len(top))
-        cap = request.max_per_category and min(request.max_per_category, size)
-        return top[reranker.choose(states, predictions[top], scores[top], categories, size, cap)]
+        logits, scores = predicted.logits[top], predicted.scores[top]
+        return top[
+            reranker.choose(states, logits, scores, categories, size, cap and min(cap, size))
+        ]
 
 
 def best_first(scores: Values, count: int) -> Rows:
