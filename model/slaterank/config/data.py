@@ -46,6 +46,12 @@ class Columns(Section):
     """The column of `data.events` that says what happened. Unset: all events are of one type."""
     event_value: str | None = None
     """The column of `data.events` with the amount, for a task that is not a yes or no."""
+    event_slate: str | None = None
+    """The slate column of `data.events`, if it is not named as in the logs."""
+    event_user: str | None = None
+    """The user column of `data.events`, if it is not named as in the logs."""
+    event_item: str | None = None
+    """The item column of `data.events`, if it is not named as in the logs."""
     event_time: str | None = None
     """The time column of `data.events`, if it is not named as in the logs."""
 
@@ -76,7 +82,7 @@ class Expectation(Section):
     expect: str
     """The name of an expectation of Great Expectations, such as `column_values_to_be_between`."""
     column: str
-    """The column that it holds for, which `params.yaml` must use somewhere else too."""
+    """The column that it holds for."""
     table: Table = "impressions"
     """The files that have the column: `impressions`, `users`, `items` or `events`."""
     arguments: dict[str, JsonValue] = {}

@@ -3,6 +3,7 @@
 from slaterank import columns
 from slaterank.config import Params
 from slaterank.config.schema import Feature, Side
+from slaterank.data.expected import key_of
 from slaterank.data.impressions import load_impressions
 from slaterank.data.intake import Intake
 from slaterank.data.log import read_rows
@@ -27,8 +28,14 @@ def read_tables(intake: Intake) -> list[Profile]:
     if "events" not in intake.tables:
         for name, task in params.tasks.items():
             source.expect_column(task.column, f"tasks.{name}.column")
-    for name, key in _optional_columns(params):
-        source.expect_column(name, key)
+    optional = {"data.columns.position": params.data.columns.position}
+    for key, column in (optional | {"split.column": params.split.column}).items():
+        if column:
+            source.expect_column(column, key)
+    for number, own in enumerate(params.data.expectations):
+        if own.table not in intake.tables:
+            problem = f"params.yaml: `{key_of(number)}` needs `data.{own.table}`; set it."
+            intake.findings.refuse("the table exists", own.column, problem)
     intake.findings.stop_if_failed()
     for profile in profiles:
         profile.parse()
@@ -65,12 +72,6 @@ def _stored(params: Params) -> list[str]:
     keys = [key for key in columns.KEYS if key != columns.STAMP]
     context = [f'"{feature.column}"' for feature in params.attributes["context"]]
     return [*keys, *context, *map(columns.label, params.tasks)]
-
-
-def _optional_columns(params: Params) -> list[tuple[str, str]]:
-    named = {"data.columns.position": params.data.columns.position}
-    named["split.column"] = params.split.column
-    return [(name, key) for key, name in named.items() if name]
 
 
 def _refuse_empty(source: Source) -> None:

@@ -10,36 +10,37 @@ from slaterank.data.values import Reading
 from slaterank.database import literal
 
 
-def read_events(intake: Intake, tasks: dict[str, Task], slated: bool) -> Source:
+def read_events(intake: Intake, tasks: dict[str, Task], slated: bool) -> None:
     """Make the table `events`, with these tasks' labels. `slated`: the logs have slate ids."""
-    names, slate = intake.params.data.columns, slate_column(intake.params)
+    names = intake.params.data.columns
+    slate = names.event_slate or slate_column(intake.params)
+    user, item = names.event_user or names.user, names.event_item or names.item
     time = names.event_time or names.time
-    wanted = [slate, names.user, names.item, time, names.event_type, names.event_value]
+    wanted = [slate, user, item, time, names.event_type, names.event_value]
     source = intake.load("events", [*wanted, *(task.column for task in tasks.values())])
     by_slate = slated and slate in source.columns
-    needed = {"item": names.item, "event_type": names.event_type, "event_value": names.event_value}
-    needed |= {"event_time": names.event_time} if by_slate else {"event_time": time}
-    needed |= {} if by_slate else {"user": names.user}
+    needed = {"item": item, "type": names.event_type, "value": names.event_value}
+    needed |= {"slate": names.event_slate, "time": names.event_time}
+    needed |= {} if by_slate else {"user": user, "time": time}
     for role, name in needed.items():
         if name:
-            source.expect_column(name, f"data.columns.{role}")
+            source.expect_column(name, f"data.columns.event_{role}")
     for name, task in tasks.items():
-        if not (_is_flag(task) or names.event_value):
+        if not (values.is_flag(task) or names.event_value):
             source.expect_column(task.column, f"tasks.{name}.column")
     intake.findings.stop_if_failed()
 
-    readings = {columns.ITEM: values.read_id(source, names.item)}
+    readings = {columns.ITEM: values.read_id(source, item)}
     if by_slate and slate:
         readings[columns.SLATE] = values.read_id(source, slate, required=False)
     else:
-        readings[columns.USER] = values.read_id(source, names.user, required=False)
+        readings[columns.USER] = values.read_id(source, user, required=False)
     timeless = Reading("NULL::TIMESTAMPTZ", [])
     timed = time in source.columns
     readings[columns.KNOWN_AT] = values.read_time(source, time) if timed else timeless
     for name, task in tasks.items():
         readings[columns.label(name)] = _read_label(source, intake, task)
-    values.parse(source, readings, "events")
-    return source
+    intake.parse("events", source, readings, "events")
 
 
 def attach_events(intake: Intake, tasks: dict[str, Task]) -> None:
@@ -73,17 +74,13 @@ def attach_events(intake: Intake, tasks: dict[str, Task]) -> None:
         DROP TABLE outcomes""")
 
 
-def _is_flag(task: Task) -> bool:
-    return task.kind == "binary" and task.threshold is None
-
-
 def _read_label(source: Source, intake: Intake, task: Task) -> Reading:
     """From the task's own column of the events, or else from the events of its type."""
     names = intake.params.data.columns
     if task.column in source.columns:
         return values.read_outcome(source, task.column, task)
     value, rules = Reading("1::DOUBLE", [])
-    if names.event_value and not _is_flag(task):
+    if names.event_value and not values.is_flag(task):
         value, rules = values.read_outcome(source, names.event_value, task)
     if not names.event_type:
         return Reading(value, rules)

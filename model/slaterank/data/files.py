@@ -85,6 +85,11 @@ def places(path: Path, form: Format, rows: set[int]) -> dict[int, int]:
     return {row: row for row in rows} | ({} if counted else line_numbers(path, form, rows))
 
 
+def file_literal(path: Path) -> str:
+    """DuckDB reads every path as a glob."""
+    return literal(glob.escape(str(path)))
+
+
 def scratch_folder(db: duckdb.DuckDBPyConnection) -> Path:
     """Where the connection spills. It goes when the connection does."""
     return Path(db.sql("SELECT current_setting('temp_directory')").fetchall()[0][0])
@@ -100,7 +105,7 @@ def plain_copy(
             list(islice(stream, skip))
             shutil.copyfileobj(stream, copy)
         copy.flush()
-        yield literal(glob.escape(copy.name))
+        yield file_literal(Path(copy.name))
 
 
 @contextmanager
@@ -114,7 +119,7 @@ def parsing(path: Path) -> Iterator[None]:
 
 
 def _parquet(db: duckdb.DuckDBPyConnection, path: Path) -> Part:
-    relation = f"read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)"
+    relation = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
     with parsing(path):
         rows = db.sql(f"FROM {relation}")
     return _typed_part(path, relation, zip(rows.columns, rows.types, strict=True))

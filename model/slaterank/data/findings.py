@@ -68,6 +68,8 @@ class Findings:
         return Example(self.file_name(path), line, cut)
 
     def file_name(self, path: Path) -> str:
+        if path.is_relative_to(Project(self.root).state):  # unpacked under a random name
+            return path.name
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
     def stop_if_failed(self) -> None:

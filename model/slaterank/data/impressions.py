@@ -26,11 +26,11 @@ def load_impressions(intake: Intake, features: Sequence[Feature]) -> Source:
     return source
 
 
-def parse_impressions(source: Source, params: Params, features: Sequence[Feature]) -> None:
+def parse_impressions(intake: Intake, source: Source, features: Sequence[Feature]) -> None:
     """A column that the files lack is all null. The caller has said which ones it needs."""
-    names = params.data.columns
+    params, names = intake.params, intake.params.data.columns
     if params.data.row == "slate" or names.item in source.lists:
-        unfold_slates(source, params, position_column(params))
+        _unfold(source, params)
     time = values.read_time(source, names.time)
     slate, position, split = slate_column(params), position_column(params), params.split.column
     found = source.columns
@@ -51,7 +51,7 @@ def parse_impressions(source: Source, params: Params, features: Sequence[Feature
         logged = task.column in found
         outcome = values.read_outcome(source, task.column, task) if logged else _none()
         readings[columns.label(name)] = outcome
-    values.parse(source, readings, "rows")
+    intake.parse("impressions", source, readings, "rows")
 
 
 def refuse_outcomes_as_features(
@@ -73,6 +73,15 @@ def slate_column(params: Params) -> str | None:
 
 def position_column(params: Params) -> str | None:
     return params.data.columns.position or (None if params.data.slate_size else columns.POSITION)
+
+
+def _unfold(source: Source, params: Params) -> None:
+    position, tasks = position_column(params), params.tasks.values()
+    parallel = {position, *params.features.item, *(task.column for task in tasks)}
+    flags = {task.column for task in tasks if values.is_flag(task)}
+    unfold_slates(source, params.data.columns.item, parallel, flags)
+    if position:
+        source.columns.setdefault(position, "_place")
 
 
 def _none(sql_type: str = "DOUBLE") -> Reading:

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import duckdb
 
 from slaterank.config import Params
-from slaterank.config.data import Table
+from slaterank.config.data import MAX_CELL_CHARACTERS, Table
+from slaterank.data.expected import keep_expected, key_of
 from slaterank.data.files import Part
 from slaterank.data.findings import Findings
-from slaterank.data.source import Source
+from slaterank.data.source import Rule, Source
+from slaterank.data.values import Reading
 
 Tables = Mapping[Table, Iterable[Part]]
 
@@ -22,6 +24,25 @@ class Intake:
     tables: Tables
 
     def load(self, table: Table, wanted: Iterable[str | None]) -> Source:
+        expectations = enumerate(self.params.data.expectations)
+        expected = {key_of(n): own.column for n, own in expectations if own.table == table}
         source = Source(self.db, self.findings, f"raw_{table}")
-        source.load(self.tables[table], filter(None, wanted))
+        source.load(self.tables[table], [*filter(None, wanted), *expected.values()])
+        for key, name in expected.items():
+            source.expect_column(name, key)
         return source
+
+    def parse(self, table: Table, source: Source, readings: Mapping[str, Reading], to: str) -> None:
+        """Check the source, and put a table of its values, under these names, in its place."""
+        limit = MAX_CELL_CHARACTERS
+        trouble = f"is longer than {limit:,} characters, the limit; shorten it"
+        rules = [
+            Rule("cells are within the limit", name, raw, f"len({raw}) > {limit}", trouble)
+            for name, raw in source.columns.items()
+        ]
+        rules += [rule for reading in readings.values() for rule in reading.rules]
+        source.check(list(dict.fromkeys(rules)))
+        keep_expected(source, self.params, table)
+        values = ", ".join(f'{reading.value} AS "{name}"' for name, reading in readings.items())
+        self.db.execute(f"""CREATE TABLE {to} AS SELECT _file, _row, {values} FROM {source.table};
+            DROP TABLE {source.table}""")

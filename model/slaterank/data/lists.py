@@ -1,18 +1,19 @@
 """Logs with a row per slate, unfolded to a row per impression."""
 
-from slaterank.config import Params
+from collections.abc import Collection
+
 from slaterank.config.data import MAX_SLATE_ITEMS
 from slaterank.data.source import Rule, Source
 from slaterank.data.values import read_list
 
 
-def unfold_slates(source: Source, params: Params, position: str | None) -> None:
-    """A list runs parallel to the items, except that a yes-or-no outcome may list its items."""
-    item = params.data.columns.item
-    yes_or_no = {
-        t.column for t in params.tasks.values() if t.kind == "binary" and t.threshold is None
-    }
-    parallel = {position, *params.features.item, *(task.column for task in params.tasks.values())}
+def unfold_slates(
+    source: Source, item: str, parallel: Collection[str | None], flags: Collection[str]
+) -> None:
+    """Lists run `parallel` to the items, except that one of the `flags` may list its own items.
+
+    The new column `_place` counts the items of a row.
+    """
     items, rules = read_list(source, item, MAX_SLATE_ITEMS)
     lists, cells = {"_items": items}, dict(source.columns)
     cells[item] = "_item"
@@ -22,7 +23,7 @@ def unfold_slates(source: Source, params: Params, position: str | None) -> None:
         value, more = read_list(source, name, MAX_SLATE_ITEMS)
         lists[f"{raw}_list"] = value
         among, aligned = f"list_has_all({items}, {value})", f"len({value}) = len({items})"
-        if name in yes_or_no and source.count(among) > source.count(aligned):
+        if name in flags and source.count(among) > source.count(aligned):
             cells[name] = f"list_contains({raw}_list, _item)::INT::VARCHAR"
             broken, trouble = f"NOT {among}", f"names an item that is not in `{item}`; correct it"
         else:
@@ -33,11 +34,9 @@ def unfold_slates(source: Source, params: Params, position: str | None) -> None:
     source.check(rules)
     source.findings.stop_if_failed()
     source.findings.note(source.count(f"len({items}) = 0"), "slates had no items")
-    if position and position not in source.columns and not params.data.columns.position:
-        source.columns[position], cells[position] = "_position", "_place::VARCHAR"
     values = ", ".join(f"{cell} AS {source.columns[name]}" for name, cell in cells.items())
     listed = ", ".join(f"{value} AS {name}" for name, value in lists.items())
     source.db.execute(f"""CREATE OR REPLACE TABLE {source.table} AS
-        SELECT _file, _row, {values} FROM (
+        SELECT _file, _row, _place::VARCHAR AS _place, {values} FROM (
             SELECT *, nullif(unnest(_items), '') AS _item, generate_subscripts(_items, 1) AS _place
             FROM (SELECT *, {listed} FROM {source.table}))""")

@@ -18,13 +18,13 @@ def read_rows(intake: Intake, source: Source, logged: Mapping[Side, Sequence[Fea
     features = [feature for side in logged.values() for feature in side]
     apart = {name: t for name, t in params.tasks.items() if t.column not in source.columns}
     impressions.refuse_outcomes_as_features(source, params, features)
-    impressions.parse_impressions(source, params, features)
+    impressions.parse_impressions(intake, source, features)
     slates.form_slates(source, params)
     slates.check_slates(source, params)
     for side, attributes in logged.items():
         for feature in attributes:
             slates.check_steady(source, params, side, feature)
-    if "events" in intake.tables and apart:
+    if "events" in intake.tables:
         read_events(intake, apart, slated=impressions.slate_column(params) in source.columns)
         attach_events(intake, apart)
     findings.stop_if_failed()

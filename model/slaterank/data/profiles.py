@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from slaterank import columns
+from slaterank.config.data import Table
 from slaterank.config.schema import Feature
 from slaterank.data import values
 from slaterank.data.intake import Intake
@@ -13,6 +14,7 @@ from slaterank.data.values import Reading
 EPOCH = "TIMESTAMPTZ '1970-01-01'"
 
 Entity = Literal["user", "item"]
+TABLES: dict[Entity, Table] = {"user": "users", "item": "items"}
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Profile:
 
     @classmethod
     def load(cls, intake: Intake, side: Entity) -> "Profile":
-        table: Literal["users", "items"] = "users" if side == "user" else "items"
+        table = TABLES[side]
         if table not in intake.tables:
             return cls(intake, side, None)
         key, time = _key_and_time(intake, side)
@@ -59,8 +61,8 @@ class Profile:
             columns.STAMP: since._replace(value=f"coalesce({since.value}, {EPOCH})"),
             **{feature.column: values.read_feature(source, feature) for feature in self.tabled},
         }
-        table = f"{self.side}s"
-        values.parse(source, readings, table)
+        table = TABLES[self.side]
+        self.intake.parse(table, source, readings, table)
         keys, row = f"{self.id}, {columns.STAMP}", f"hash({self.id}{_listed(self.tabled)})"
         clashing = f"""({keys}) IN (
             SELECT ({keys}) FROM {table} GROUP BY {keys} HAVING min({row}) <> max({row}))"""
@@ -91,7 +93,7 @@ class Profile:
     def note_gaps(self) -> None:
         if not (source := self.source):
             return
-        table, findings = f"{self.side}s", self.intake.findings
+        table, findings = TABLES[self.side], self.intake.findings
         [(total, missing, early, repeated)] = source.db.sql(f"""SELECT
                 count(*), count(*) FILTER (since IS NULL), count(*) FILTER (shown_at < since),
                 (SELECT count(*) - count(DISTINCT ({self.id}, {columns.STAMP})) FROM {table})

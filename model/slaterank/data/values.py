@@ -1,6 +1,5 @@
 """How a column of text is read as ids, times, numbers, lists or outcomes. See `values.sql`."""
 
-from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 import duckdb
 
 from slaterank import columns
-from slaterank.config.data import MAX_CELL_CHARACTERS, MAX_LIST_VALUES
+from slaterank.config.data import MAX_LIST_VALUES
 from slaterank.config.schema import Feature, Task
 from slaterank.data.source import Rule, Source
 from slaterank.database import literal
@@ -30,22 +29,6 @@ class Reading(NamedTuple):
 
 def define_macros(db: duckdb.DuckDBPyConnection) -> None:
     db.execute(files(__package__).joinpath("values.sql").read_text(encoding="utf-8"))
-
-
-def parse(source: Source, readings: Mapping[str, Reading], table: str) -> None:
-    """Check the source, and put a table of its values, under these names, in its place."""
-    trouble = f"is longer than {MAX_CELL_CHARACTERS:,} characters, the limit; shorten it"
-    rules = [
-        Rule(
-            "cells are within the limit", name, raw, f"len({raw}) > {MAX_CELL_CHARACTERS}", trouble
-        )
-        for name, raw in source.columns.items()
-    ]
-    rules += [rule for reading in readings.values() for rule in reading.rules]
-    source.check(list(dict.fromkeys(rules)))
-    values = ", ".join(f'{reading.value} AS "{name}"' for name, reading in readings.items())
-    source.db.execute(f"""CREATE TABLE {table} AS SELECT _file, _row, {values} FROM {source.table};
-        DROP TABLE {source.table}""")
 
 
 def read_id(source: Source, name: str, required: bool = True) -> Reading:
@@ -128,9 +111,13 @@ def read_feature(source: Source, feature: Feature) -> Reading:
     return Reading(f"present({value})", rules)
 
 
+def is_flag(task: Task) -> bool:
+    return task.kind == "binary" and task.threshold is None
+
+
 def read_outcome(source: Source, name: str, task: Task) -> Reading:
     raw = source.columns[name]
-    if task.kind == "binary" and task.threshold is None:
+    if is_flag(task):
         unread = f"as_flag({raw}) IS NULL AND NOT is_blank({raw})"
         trouble = (
             "is not 1 or 0, true or false, yes or no; correct it or give the task a `threshold`"

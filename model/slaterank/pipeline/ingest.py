@@ -9,6 +9,7 @@ from rich.console import Console
 
 from slaterank.config import Params
 from slaterank.data.assembly import build_impressions, read_tables
+from slaterank.data.expected import cells_path
 from slaterank.data.findings import failures_on_page
 from slaterank.data.readers import open_data
 from slaterank.data.summary import summarise
@@ -31,6 +32,8 @@ def run(project: Project, params: Params) -> None:
         for profile in profiles:
             _write(intake.db.sql(profile.query()), project.profiles(profile.side))
             profile.note_gaps()
+        for number, _ in enumerate(params.data.expectations):
+            _write(intake.db.table(f"expected_{number}"), cells_path(project, number))
         summary = summarise(intake)
     (folder / "summary.json").write_bytes(msgspec.json.encode(summary))
     console.print(f"{summary.impressions:,} impressions in {summary.slates:,} slates")

@@ -1,0 +1,24 @@
+"""`validate`: Great Expectations gates what `ingest` wrote."""
+
+from slaterank.config import Params
+from slaterank.data.expectations import Judge, check_facts, check_own, check_rows
+from slaterank.data.expected import cells_path, key_of
+from slaterank.data.facts import measure
+from slaterank.data.findings import Findings, failures_on_page
+from slaterank.database import connect
+from slaterank.evaluation.checks_page import write_checks_page
+from slaterank.evaluation.pages import write_json
+from slaterank.project import Project
+
+
+def run(project: Project, params: Params) -> None:
+    judge, findings = Judge(), Findings(project.root, params.data.format)
+    with connect(project.state / "scratch") as db:
+        findings.checks += check_facts(judge, measure(db, project, params))
+    findings.checks += check_rows(judge, project.impressions, params)
+    for number, own in enumerate(params.data.expectations):
+        check_own(judge, findings, key_of(number), own, cells_path(project, number))
+    with failures_on_page(project):
+        findings.stop_if_failed()
+    write_json(project.stage("validate") / "checks.json", findings.checks)
+    write_checks_page(findings.checks, project.reports / "checks.html")
