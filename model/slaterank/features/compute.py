@@ -6,7 +6,6 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from slaterank import columns
-from slaterank.config.schema import Schema, Side
 from slaterank.database import connect
 from slaterank.features import parts, views
 from slaterank.features.history import HistoryQueries
@@ -23,8 +22,8 @@ def compute_views(project: Project, queries: HistoryQueries) -> None:
             f"(FROM {impressions} WHERE {users})" for users in user_ranges(db, project.impressions)
         ]
         whole = {
-            views.USER_PROFILE: profiles(queries.of, "user", scan(project.profiles("user"))),
-            views.ITEM_PROFILE: profiles(queries.of, "item", scan(project.profiles("item"))),
+            views.USER_PROFILE: views.profiles(queries.of, "user", scan(project.profiles("user"))),
+            views.ITEM_PROFILE: views.profiles(queries.of, "item", scan(project.profiles("item"))),
             views.ITEM_HISTORY: queries.items(impressions),
         }
         for view, query in whole.items():
@@ -39,12 +38,6 @@ def compute_views(project: Project, queries: HistoryQueries) -> None:
                 db.sql(_sorted(query, view)).to_arrow_table() for query in track(pieces, view)
             )
             write_parts(views.view_folder(project, view), tables)
-
-
-def profiles(schema: Schema, side: Side, attributes: str) -> str:
-    """SQL for a profile view, from the relation that `ingest` wrote."""
-    marker = "" if schema.attributes[side] else f", true AS {views.listed(side)}"
-    return f"SELECT *{marker} FROM {attributes}"
 
 
 def _sorted(query: str, view: str) -> str:

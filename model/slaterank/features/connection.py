@@ -34,7 +34,7 @@ def redis_url(project: Project) -> str | None:
 
 def describe(url: str) -> str:
     """The URL's hosts and ports, without its secrets."""
-    return url.rpartition("@")[2].split("://")[-1].partition("/")[0].partition("?")[0]
+    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 def namespace(url: str) -> str:

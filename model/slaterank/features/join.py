@@ -16,10 +16,14 @@ from slaterank.database import connect, identifier
 from slaterank.features import views
 from slaterank.features.parts import item_ranges, parts, scan, user_ranges, write_parts
 from slaterank.features.repository import open_store
+from slaterank.features.training_set import (
+    SLATE_VIEWS,
+    feature_refs,
+    impression_columns,
+    slate_columns,
+)
 from slaterank.progress import track
 from slaterank.project import Project
-
-SLATE_VIEWS = (*views.USER_VIEWS, views.SLATE)
 
 
 def join_training_set(project: Project, params: Params) -> None:
@@ -27,32 +31,13 @@ def join_training_set(project: Project, params: Params) -> None:
     if params.features.engine == "spark":
         from slaterank.features import spark
 
-        return spark.join_training_set(project, params)
+        spark.join_training_set(project, params)
+        return
     store = open_store(project, params)
     with connect(project.state) as db:
         ranges = user_ranges(db, project.impressions)
         _join_slates(db, store, project, params, ranges)
         _join_impressions(db, store, project, params, ranges)
-    return None
-
-
-def slate_columns(schema: Schema) -> list[str]:
-    """What the logs give of a row of `joined_slates`."""
-    context = [feature.column for feature in schema.attributes["context"]]
-    return [columns.SLATE, columns.USER, columns.SHOWN_AT, columns.KNOWN_AT, *context]
-
-
-def impression_columns(schema: Schema) -> list[str]:
-    """What the logs give of a row of `joined_impressions`."""
-    keys = [columns.SLATE, columns.USER, columns.ITEM, columns.POSITION, columns.SHOWN_AT]
-    return [*keys, columns.SPLIT, *map(columns.label, schema.tasks)]
-
-
-def feature_refs(schema: Schema, names: Iterable[str]) -> list[str]:
-    """Feast's names for the features of some views."""
-    types = views.view_types(schema)
-    stand_ins = {views.listed(side) for side in ("user", "item") if not schema.attributes[side]}
-    return [f"{view}:{name}" for view in names for name in types[view] if name not in stand_ins]
 
 
 def _join_slates(

@@ -40,6 +40,12 @@ def listed(side: Side) -> str:
     return f"listed_{side}"
 
 
+def profiles(schema: Schema, side: Side, attributes: str) -> str:
+    """SQL for a profile view, from the relation that `ingest` wrote."""
+    marker = "" if schema.attributes[side] else f", true AS {listed(side)}"
+    return f"SELECT *{marker} FROM {attributes}"
+
+
 def view_folder(project: Project, view: str) -> Path:
     return project.stage("features") / view
 
