@@ -1,0 +1,91 @@
+"""Deployments under traffic, on a TorchServe and a Redis that are started as the docs show."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from slaterank.deploy.archive import build_archive
+from slaterank.ranking.loading import load_archive
+
+GUIDE = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
+OWN_SERVERS = GUIDE.partition("## Your own TorchServe")[2]
+CONTEXT = {"device": "phone", "daypart": "evening"}
+
+
+def documented(language):
+    return re.findall(f"```{language}\n(.*?)```", OWN_SERVERS, re.DOTALL)[0]
+
+
+@pytest.fixture
+def plain(site, redis_url, tmp_path_factory):
+    def on_free_ports(text):
+        return re.sub(r"808(\d)", lambda found: str(site.port + int(found[1])), text)
+
+    config = site.project.handlers / "config.properties"
+    config.write_text(on_free_ports(config.read_text()) + "default_workers_per_model=1\n")
+    with site.project.params_file.open("a") as params:
+        params.write("\n" + on_free_ports(documented("yaml")))
+    scratch = tmp_path_factory.mktemp("t")
+    path = f"{Path(sys.executable).parent}:{site.env['PATH']}"
+    site.env |= {"SLATERANK_REDIS_URL": redis_url, "TMPDIR": str(scratch), "PATH": path}
+    try:
+        script = ["sh", "-ec", on_free_ports(documented("sh"))]
+        subprocess.run(script, cwd=site.project.root, env=site.env, check=True, timeout=180)
+        site.token = site.output("token").strip()
+        yield site
+    finally:
+        frontend = psutil.Process(int((scratch / ".model_server.pid").read_text()))
+        for process in [*frontend.children(recursive=True), frontend]:
+            process.kill()
+
+
+@pytest.fixture
+def successor(make_project):
+    """A model that learns nothing. It drops a context feature, and changes the kind of another."""
+    return make_project(
+        **{
+            "features.context": {"device": "category"},
+            "features.user.tenure_days": "category",
+            "model.learning_rate": 1e-9,
+            "model.epochs": 1,
+            "model.method": "baseline",
+        }
+    )
+
+
+def test_no_request_fails_through_deployments(plain, successor, tmp_path):
+    project = plain.project
+    old, new = (load_archive(each.archive).version for each in (project, successor))
+    (tmp_path / "broken.py").write_text("def handle(batch, context):\n    raise ValueError\n")
+    build_archive(successor.saved_model, tmp_path / "broken.py", tmp_path / "broken.mar")
+    (tmp_path / "corrupt.mar").write_bytes(successor.archive.read_bytes()[:5000])
+    assert plain.click("slate", "someone", "item").status == 200
+
+    with plain.traffic(context=CONTEXT) as answers:
+        first = plain.rank(context=CONTEXT)
+        assert "no earlier version" in plain.refusal("rollback")
+        assert "does not load" in plain.refusal("deploy", tmp_path / "corrupt.mar")
+        assert "tenure_days" in plain.refusal("deploy", "--force", successor.archive)
+
+        for outputs in ("artifacts", "dist"):  # as `dvc repro` replaces them
+            shutil.rmtree(project.root / outputs)
+            shutil.copytree(successor.root / outputs, project.root / outputs)
+        assert "clearly worse" in plain.refusal("deploy")
+        assert "does not start" in plain.refusal("deploy", "--force", tmp_path / "broken.mar")
+        assert {answer["model_version"] for answer in answers} == {old}
+        assert plain.rank(context=CONTEXT)["items"] == first["items"]
+
+        plain.output("deploy", "--force")
+        assert plain.rank()["model_version"] == new
+        assert [v.model_version for v in plain.torchserve.versions() if v.workers] == [new]
+        assert re.search(f"version +{new}\nprevious +{old}\n", plain.output("status"))
+
+        plain.output("rollback")
+        assert plain.rank(context=CONTEXT)["items"] == first["items"]
+    assert {answer["model_version"] for answer in answers} == {old, new}
+    assert plain.click("later", "someone", "item").status == 200
