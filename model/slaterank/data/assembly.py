@@ -58,7 +58,7 @@ def build_impressions(intake: Intake, project: Project) -> None:
         CREATE VIEW reports AS SELECT * EXCLUDE (split) FROM rows;
         CREATE VIEW nothing_yet AS SELECT {", ".join(_stored(params))} FROM rows LIMIT 0;
         CREATE TABLE logged AS
-        SELECT m.* REPLACE (m.position::INT AS position, {split_of_logged_row(params.split)} AS split)
+        SELECT m.* REPLACE ({split_of_logged_row(params.split)} AS split)
         FROM ({merged(params, "nothing_yet", "reports")}) m {given}""")
     relation = with_feedback(db, project, params, "logged")
     db.execute(

@@ -1,5 +1,6 @@
 """What must hold of the data as a whole, measured in DuckDB for Great Expectations to judge."""
 
+import glob
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ from slaterank import columns
 from slaterank.config import Params
 from slaterank.config.schema import SIDES
 from slaterank.data.leaks import GIVES_AWAY, telling
-from slaterank.data.files import file_literal
 from slaterank.database import identifier
 from slaterank.project import Project
 
@@ -28,9 +28,7 @@ class Fact(NamedTuple):
 def measure(db: duckdb.DuckDBPyConnection, project: Project, params: Params) -> list[Fact]:
     for name in ("impressions", "user", "item"):
         path = project.impressions if name == "impressions" else project.profiles(name)
-        db.execute(
-            f'CREATE VIEW "{name}" AS FROM read_parquet({file_literal(path)}, hive_partitioning = false)'
-        )
+        db.read_parquet(glob.escape(str(path)), hive_partitioning=False).create_view(name)
     return [*_splits(db, params), *_coverage(db, params), *_leaks(db, params)]
 
 

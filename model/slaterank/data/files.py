@@ -14,7 +14,7 @@ import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
 from slaterank.config.data import Format
-from slaterank.data.text import MAX_LINE_BYTES, find_header, line_numbers, open_text, suffix
+from slaterank.data.text import MAX_LINE_BYTES, Header, find_header, line_numbers, open_text, suffix
 from slaterank.database import identifier, literal
 from slaterank.errors import SlaterankError
 
@@ -67,14 +67,7 @@ def read_parts(
                 yield _with_partitions(_json(db, path, copy))
         elif header := find_header(path, form):
             with plain_copy(db, path, form, skip=header.line) as copy:
-                cells = {f"c{n}": "VARCHAR" for n in range(len(header.names))}
-                relation = f"""read_csv({copy}, columns = {cells}, auto_detect = false,
-                    header = false, delim = {literal(header.delimiter)}, quote = '"', escape = '"',
-                    hive_partitioning = false, max_line_size = {MAX_LINE_BYTES},
-                    buffer_size = {2 * MAX_LINE_BYTES}, store_rejects = true, rejects_limit = 1000)"""
-                columns = [(name, f"trim(c{n})") for n, name in enumerate(header.names)]
-                part = Part(path, relation, columns, delimiter=header.delimiter)
-                yield _with_partitions(replace(part, lines_above=header.line))
+                yield _with_partitions(_delimited(path, copy, header))
         else:
             yield Part(path, "", [])
 
@@ -116,6 +109,16 @@ def parsing(path: Path) -> Iterator[None]:
     except (duckdb.InvalidInputException, duckdb.IOException, duckdb.BinderException) as error:
         reason = str(error).splitlines()[0].split("Error: ")[-1].rsplit('", ', 1)[-1].strip(". ")
         raise SlaterankError(f"{path} cannot be read ({reason}): export it again.") from None
+
+
+def _delimited(path: Path, copy: str, header: Header) -> Part:
+    """Rows that do not fit the header go to DuckDB's table `reject_errors`."""
+    cells = {f"c{n}": "VARCHAR" for n in range(len(header.names))}
+    relation = f"""read_csv({copy}, columns = {cells}, auto_detect = false, header = false,
+        delim = {literal(header.delimiter)}, quote = '"', escape = '"', hive_partitioning = false,
+        max_line_size = {MAX_LINE_BYTES}, buffer_size = {2 * MAX_LINE_BYTES}, store_rejects = true)"""
+    columns = [(name, f"trim(c{n})") for n, name in enumerate(header.names)]
+    return Part(path, relation, columns, delimiter=header.delimiter, lines_above=header.line)
 
 
 def _parquet(db: duckdb.DuckDBPyConnection, path: Path) -> Part:

@@ -66,8 +66,8 @@ def _cut(source: Source, size: int) -> None:
             SELECT *, dense_rank() OVER (PARTITION BY user_id ORDER BY shown_at, item_id) - 1 AS _n
             FROM rows
         ), spread AS (
-            SELECT *, _n + max(epoch_us(shown_at) - _n) OVER (PARTITION BY user_id ORDER BY _n) AS _us
-            FROM numbered
+            SELECT *, _n + max(epoch_us(shown_at) - _n) OVER earlier AS _us
+            FROM numbered WINDOW earlier AS (PARTITION BY user_id ORDER BY _n)
         ), timed AS (
             SELECT * EXCLUDE (_us) REPLACE (
                 make_timestamptz(_us) AS shown_at, make_timestamptz(_us) AS known_at)

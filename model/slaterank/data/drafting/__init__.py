@@ -1,0 +1,1 @@
+"""What a sample of the files says about their columns, for `slaterank init`."""
