@@ -8,7 +8,7 @@ CODE := model feature_repo handlers scripts benchmarks tests
 .PHONY: run serve test bench setup pipeline docs pins
 
 run: pipeline  ## train, serve, print one ranked answer, stop
-	@scripts/demo.sh $(PORT)
+	$(BIN)/slaterank serve --port $(PORT) --once
 
 serve: pipeline  ## train, and serve until Ctrl-C
 	$(BIN)/slaterank serve --port $(PORT)

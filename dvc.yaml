@@ -1,9 +1,9 @@
 # `dvc repro` runs the stages that a change affects. See slaterank's docs/pipeline.md.
+# `.slaterank/code/STAGE` is a link to the installed package, narrowed to what the stage imports.
 # Large outputs are `cache: false`: they can be made again, so DVC keeps no second copy of them.
 
 vars:
   - stage: env PATH="$PATH:.slaterank/bin" slaterank stage
-  - code: .slaterank/code # a link to the installed package
 
 stages:
   ingest:
@@ -13,17 +13,18 @@ stages:
       - artifacts/ingest: {cache: false}
       # Links to what this stage reads. They are outputs because the stage makes them, and DVC
       # will not start without a dependency. A change behind one reruns the stage all the same.
-      - .slaterank/inputs/impressions: &kept {cache: false, persist: true}
+      - .slaterank/code/ingest: &kept {cache: false, persist: true}
+      - .slaterank/inputs/impressions: *kept
       - .slaterank/inputs/users: *kept
       - .slaterank/inputs/items: *kept
       - .slaterank/inputs/events: *kept
       - .slaterank/inputs/feedback: *kept
-      - .slaterank/inputs/code: *kept
 
   validate:
     cmd: ${stage} validate
     params: [data, features, tasks, split]
     deps:
+      - .slaterank/code/validate
       - artifacts/ingest
     outs:
       - artifacts/validate/checks.json
@@ -33,6 +34,7 @@ stages:
     cmd: ${stage} features
     params: [features, tasks, split]
     deps:
+      - .slaterank/code/features
       - artifacts/ingest
       - artifacts/validate/checks.json
       - feature_repo
@@ -43,6 +45,7 @@ stages:
     cmd: ${stage} dataset
     params: [features, tasks]
     deps:
+      - .slaterank/code/dataset
       - artifacts/ingest
       - artifacts/features
       - feature_repo
@@ -53,6 +56,7 @@ stages:
     cmd: ${stage} tune
     params: [model, tune]
     deps:
+      - .slaterank/code/tune
       - artifacts/dataset/encoded
     outs:
       - artifacts/tune/best.json
@@ -63,6 +67,7 @@ stages:
     cmd: ${stage} train
     params: [model, tasks]
     deps:
+      - .slaterank/code/train
       - artifacts/dataset/encoded
       - artifacts/tune/best.json
     outs:
@@ -73,11 +78,13 @@ stages:
 
   evaluate:
     cmd: ${stage} evaluate
-    params: [data.reader, features, tasks, split, model]
+    params: [data, features, tasks, split, model]
     deps:
+      - .slaterank/code/evaluate
       - artifacts/ingest
       - artifacts/validate/checks.json
       - artifacts/dataset
+      - artifacts/tune/best.json
       - artifacts/tune/trials.json
       - artifacts/train/model
       - artifacts/train/curve.json
@@ -91,6 +98,7 @@ stages:
   package:
     cmd: ${stage} package
     deps:
+      - .slaterank/code/package
       - artifacts/train/model
       - handlers
     outs:

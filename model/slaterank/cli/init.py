@@ -1,12 +1,13 @@
 """`slaterank init`."""
 
-import os
 import shlex
 from enum import StrEnum, auto
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from slaterank.errors import SlaterankError
 
 app = typer.Typer()
 
@@ -28,22 +29,52 @@ class Preset(StrEnum):
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to make the project.")],
     preset: Annotated[
-        Preset | None, typer.Option(help="A built-in data set; by default `news`, a simulation.")
+        Preset | None, typer.Option(help="A built-in data set; by default news, a simulation.")
     ] = None,
     data: Annotated[
-        Path | None, typer.Option(help="The files of the preset `movielens` or `metarank`.")
+        str | None, typer.Option(metavar="PATH", help="The files of movielens or metarank.")
+    ] = None,
+    impressions: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Your logs: a file, folder or quoted glob.")
+    ] = None,
+    users: Annotated[str | None, typer.Option(metavar="PATH", help="Attributes of users.")] = None,
+    items: Annotated[str | None, typer.Option(metavar="PATH", help="Attributes of items.")] = None,
+    events: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Outcomes that are logged on their own.")
     ] = None,
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=YAML", help="Replace a dotted key; repeatable."),
+        typer.Option("--set", metavar="KEY=YAML", help="Replace a key of params.yaml; repeatable."),
     ] = None,
 ) -> None:
     """Make a project folder, for a preset or for your own logs."""
-    from slaterank.pipeline.presets import parse_setting, preset_text, replace_keys
-    from slaterank.pipeline.scaffold import create_project
+    from slaterank.pipeline.presets import parse_setting
+    from slaterank.pipeline.proposal import for_logs, for_preset
+    from slaterank.pipeline.scaffold import check_vacant, create_project
+
+    if impressions and (preset or data):
+        raise SlaterankError("--impressions is for your own logs: leave out --preset and --data.")
+    if not impressions and (users or items or events):
+        raise SlaterankError("--users, --items and --events go with --impressions: add it.")
+    if data and preset in (None, Preset.NEWS):
+        raise SlaterankError(
+            "--data goes with --preset movielens or metarank: for your own logs use --impressions."
+        )
+    check_vacant(folder)
 
     changes = dict(map(parse_setting, settings or []))
-    if data:
-        changes = {"data.impressions": os.path.relpath(data, folder.resolve())} | changes
-    create_project(folder, replace_keys(preset_text(preset or Preset.NEWS), changes))
-    print(f"Next: cd {shlex.quote(str(folder))} && dvc repro && slaterank serve")
+    if impressions:
+        tables = {"impressions": impressions, "users": users, "items": items, "events": events}
+        proposal = for_logs(folder, tables, changes)
+    else:
+        proposal = for_preset(folder, preset or Preset.NEWS, data, changes)
+    create_project(folder, proposal.text)
+
+    for finding in proposal.findings:
+        print(finding)
+    print(f"Made a project in {folder}.")
+    if proposal.unresolved:
+        print(
+            f"\nFirst settle these in {folder / 'params.yaml'}:", *proposal.unresolved, sep="\n  "
+        )
+    print("\nNext:", f"cd {shlex.quote(str(folder))}", "dvc repro", "slaterank serve", sep="\n  ")

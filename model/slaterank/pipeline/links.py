@@ -2,58 +2,51 @@
 
 DVC watches only paths that are written out in `dvc.yaml`. The code lies wherever it was installed,
 and the logs are whatever `params.yaml` names, so symbolic links under `.slaterank/` stand for both.
+A `.dvcignore` beside the links narrows each to the files that count.
 """
 
-import glob
 import os
 import shutil
 import sysconfig
+from collections.abc import Iterable
 from itertools import takewhile
 from pathlib import Path
 from typing import get_args
 
-import slaterank
 from slaterank.config.data import Data, Table
+from slaterank.data.files import find_files
+from slaterank.pipeline.sources import PACKAGE, sources
 from slaterank.project import Project
 
-# The other stages list their code in `dvc.yaml`. A test holds both to the real imports.
-INGEST_CODE = (
-    "columns.py",
-    "config",
-    "data",
-    "database.py",
-    "errors.py",
-    "pipeline/ingest.py",
-    "project.py",
-)
+
+def link_command(project: Project) -> None:
+    _link(project.state / "bin" / "slaterank", Path(sysconfig.get_path("scripts"), "slaterank"))
 
 
-def link_code(project: Project) -> None:
-    command = Path(sysconfig.get_path("scripts"), "slaterank")
-    _link(project.state / "bin" / "slaterank", command)
-    _link(project.state / "code", Path(slaterank.__file__).parent)
+def link_code(project: Project, stages: Iterable[str]) -> None:
+    """A stage gains an import only by a change to one of its files, which reruns it and this."""
+    code, rules = project.state / "code", []
+    for stage in stages:
+        _link(code / stage, PACKAGE)
+        rules += [rule for path in sources(stage) for rule in _show_only(stage, path.parts)]
+    _write_rules(code, rules)
 
 
 def link_inputs(project: Project, data: Data) -> None:
-    """Link all that `ingest` reads, and hide from DVC the neighbours that a glob does not match."""
-    link_code(project)
-    inputs = project.state / "inputs"
-    _link(inputs / "code", project.state / "code")
+    inputs, rules = project.state / "inputs", ["/feedback/*-journal", ".dvcignore"]
     project.feedback.mkdir(exist_ok=True)
-    (project.feedback / ".gitignore").write_text("*\n")
+    (project.feedback / ".gitignore").write_text("*\n")  # DVC warns of an empty folder
     _link(inputs / "feedback", project.feedback)
-
-    hidden = [rule for path in INGEST_CODE for rule in _hide_unmatched("/code", Path(path).parts)]
     for table in get_args(Table):
         if pattern := getattr(data, table):
             base, rest = _split_glob(project.root / Path(pattern).expanduser())
-            _link(inputs / table, base if _is_watchable(base, rest) else _ever_changing(project))
-            hidden += _hide_unmatched(f"/{table}", rest)
+            watchable = _is_watchable(base, find_files(project.root, pattern))
+            _link(inputs / table, base if watchable else _ever_changing(project))
+            rules = _show_only(table, rest) + rules
         else:
             _remove(inputs / table)
             (inputs / table).write_text(f"data.{table} is not set\n")
-    rules = dict.fromkeys([*hidden, ".dvcignore"])  # a repeated rule would undo those before it
-    (inputs / ".dvcignore").write_text("\n".join(rules) + "\n", encoding="utf-8")
+    _write_rules(inputs, rules)
 
 
 def _split_glob(pattern: Path) -> tuple[Path, tuple[str, ...]]:
@@ -62,19 +55,9 @@ def _split_glob(pattern: Path) -> tuple[Path, tuple[str, ...]]:
     return base, pattern.parts[len(base.parts) :]
 
 
-def _hide_unmatched(folder: str, parts: tuple[str, ...]) -> list[str]:
-    """Ignore rules that let DVC descend only where the glob does. Past `**` it sees everything."""
-    rules = []
-    for part in takewhile(lambda part: part != "**", parts):
-        rules += [f"{folder}/*", f"!{folder}/{part}"]
-        folder += f"/{part}"
-    return rules
-
-
-def _is_watchable(base: Path, parts: tuple[str, ...]) -> bool:
+def _is_watchable(base: Path, files: list[Path]) -> bool:
     """DVC's walk enters neither a linked folder nor a DVC project, not even its own."""
-    matches = glob.glob("/".join(parts or ["**"]), root_dir=base, recursive=True)  # noqa: PTH207
-    folders = {base / folder for match in matches for folder in Path(match).parents}
+    folders = {base / folder for file in files for folder in file.relative_to(base).parents}
     return not any((f / ".dvc").exists() or (f != base and f.is_symlink()) for f in folders)
 
 
@@ -85,11 +68,28 @@ def _ever_changing(project: Project) -> Path:
     return lock
 
 
+def _show_only(link: str, parts: tuple[str, ...]) -> list[str]:
+    """Ignore rules that let DVC descend only along a path or glob. Past `**` it sees everything."""
+    folder, rules = f"/{link}", []
+    for part in takewhile(lambda part: part != "**", parts):
+        rules += [f"{folder}/*", f"!{folder}/{part}"]
+        folder += f"/{part}"
+    return rules
+
+
+def _write_rules(folder: Path, rules: list[str]) -> None:
+    """Each rule once: a repeated `folder/*` would hide what the rules before it have shown."""
+    lines = "".join(f"{rule}\n" for rule in dict.fromkeys(rules))
+    (folder / ".dvcignore").write_text(lines, encoding="utf-8")
+
+
 def _link(path: Path, target: Path) -> None:
     """Relative, so that a copy of the project watches its own files and not the original's."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    _remove(path)
-    path.symlink_to(os.path.relpath(target.parent.resolve() / target.name, path.parent.resolve()))
+    way = Path(os.path.relpath(target.parent.resolve() / target.name, path.parent.resolve()))
+    if not (path.is_symlink() and path.readlink() == way):
+        _remove(path)
+        path.symlink_to(way)
 
 
 def _remove(path: Path) -> None:

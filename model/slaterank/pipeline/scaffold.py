@@ -8,8 +8,9 @@ from pathlib import Path
 from dvc.config import Config
 
 from slaterank.errors import SlaterankError
-from slaterank.pipeline.links import link_code
+from slaterank.pipeline.links import link_code, link_command
 from slaterank.pipeline.presets import ROOT_PROJECT
+from slaterank.pipeline.stages import Stage
 from slaterank.project import Project
 
 FOLDERS = ("feature_repo", "handlers")
@@ -49,7 +50,8 @@ def create_project(folder: Path, params_text: str) -> Project:
 
 def settle(project: Project) -> None:
     """Record what differs between copies: where slaterank lies, and whether git is there."""
-    link_code(project)
+    link_command(project)
+    link_code(project, Stage)
     with Config(str(project.root / ".dvc")).edit("local") as config:
         config["core"].pop("no_scm", None)
         if not _in_git(project.root):

@@ -21,8 +21,9 @@ class Stage(StrEnum):
     PACKAGE = auto()
 
     def run(self, project: Project, params: "Params") -> None:
-        from slaterank.pipeline.links import link_inputs
+        from slaterank.pipeline.links import link_code, link_inputs
 
+        link_code(project, Stage)
         project.stage(self).mkdir(parents=True, exist_ok=True)
         importlib.import_module(f"slaterank.pipeline.{self}").run(project, params)
         if self is Stage.INGEST:

@@ -1,0 +1,52 @@
+"""The `params.yaml` that `slaterank init` proposes, for a preset or for the user's own logs."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from slaterank.data.draft import Draft, draft
+from slaterank.data.files import find_files
+from slaterank.errors import SlaterankError
+from slaterank.pipeline.presets import preset_text, problems, read_params, replace_keys
+
+Settings = Mapping[str, object]
+
+
+def for_preset(folder: Path, preset: str, data: str | None, settings: Settings) -> Draft:
+    if data:
+        find_files(Path(), data)
+    text = replace_keys(preset_text(preset), {**_paths(folder, {"impressions": data}), **settings})
+    declared = read_params(text).data
+    if declared.reader == "metarank" and not declared.impressions:
+        raise SlaterankError("The preset metarank needs its event files: name them with --data.")
+    return Draft(text, findings=[], unresolved=[])
+
+
+def for_logs(folder: Path, tables: Mapping[str, str | None], settings: Settings) -> Draft:
+    """The draft may be incomplete, and then says so. The user's settings may add no fault to it."""
+    of_data = {key: value for key, value in settings.items() if key.split(".")[0] == "data"}
+    declared = read_params(replace_keys(preset_text("news"), {"data": {}, **of_data})).data
+    drafted = draft(**tables, declared=declared)
+
+    before = replace_keys(drafted.text + preset_text("logs"), _paths(folder, tables))
+    after = replace_keys(before, settings)
+    known = problems(before)
+    if added := [problem for problem in problems(after) if problem not in known]:
+        raise SlaterankError("\n".join(added))
+    unresolved = [
+        line for line in drafted.unresolved if not any(f"`{key}`" in line for key in settings)
+    ]
+    return Draft(after, drafted.findings, unresolved)
+
+
+def _paths(folder: Path, tables: Mapping[str, str | None]) -> dict[str, str]:
+    """Paths as given from where the user stands, rewritten to hold from the project."""
+    return {
+        f"data.{table}": path if path.startswith(("/", "~")) else _from(folder, path)
+        for table, path in tables.items()
+        if path
+    }
+
+
+def _from(folder: Path, path: str) -> str:
+    return os.path.relpath(path, folder.resolve())
