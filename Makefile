@@ -22,6 +22,7 @@ test: setup .venv/has-spark  ## formatter, linter, type checker, import rules, t
 
 bench: setup  ## all benchmarks, at full size
 	$(BIN)/python benchmarks/pipeline.py
+	$(BIN)/python benchmarks/serving/run.py
 
 setup: .venv/has-dev  ## Python packages into .venv; Java and Redis
 	@scripts/install-servers.sh

@@ -27,4 +27,4 @@ for folder in ${PIP_FIND_LINKS:-}; do
     install --quiet --no-index --no-deps --find-links "$folder" torch 2>/dev/null && break
 done
 
-install --editable ".[$1]"
+install --compile-bytecode --editable ".[$1]"
