@@ -77,7 +77,8 @@ def test_a_password_and_a_database(start, round_trip):
 
 def test_tls_with_a_checked_certificate(start, round_trip, free_port, tmp_path):
     certificate, key, port = tmp_path / "cert.pem", tmp_path / "key.pem", free_port()
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
+    request += " -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True)
     start(
         f"tls-port {port}",

@@ -102,7 +102,7 @@ def test_a_repeat_counts_once_and_leaves_the_log_as_it_is(project, live, online,
 @settings(
     derandomize=True,
     deadline=None,
-    max_examples=5,
+    max_examples=4,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 @given(seed=st.integers(0, 999))

@@ -79,7 +79,7 @@ def test_slate_features_never_reach_redis(project, redis_url, monkeypatch):
     with pytest.raises(SlaterankError, match="offline only"):
         FeatureStore(str(project.feature_repo)).write_to_online_store("slate", frame)
     client = redis.from_url(redis_url)
-    features = [key for key in client.keys() if not key.startswith(b"slaterank:")]
+    features = [key for key in client.scan_iter() if not key.startswith(b"slaterank:")]
     assert all(b"user_id" in key or b"item_id" in key for key in features)
     stamps = {field for key in features for field in client.hkeys(key) if field.startswith(b"_ts:")}
     assert len(stamps) == 4

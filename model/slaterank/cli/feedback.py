@@ -10,8 +10,9 @@ from slaterank.project import Project
 app = typer.Typer()
 
 EXAMPLES = """\b
-Example:
-  slaterank feedback logs/today.csv
+Examples:
+  slaterank feedback today.csv
+  slaterank feedback shown.jsonl --events clicks.jsonl
 """
 
 
@@ -20,6 +21,9 @@ def feedback(
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="Impressions and outcomes, in the logs' format.")
     ],
+    events: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Their outcomes, if those are logged apart.")
+    ] = None,
 ) -> None:
     """Store new impressions for the next `dvc repro`, and update the running service."""
     from slaterank.config import load_params
@@ -31,7 +35,7 @@ def feedback(
     params = load_params(project.params_file)
     received = new = 0
     with LiveFeedback(project, redis_url(project)) as live:
-        for rows in read_feedback(file, params):
+        for rows in read_feedback(file, params, events):
             received += len(rows)
             new += live.store(rows)
         applied = live.catch_up()

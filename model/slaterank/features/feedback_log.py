@@ -181,7 +181,8 @@ def with_feedback(db: DuckDBPyConnection, project: Project, schema: Schema, logg
         CREATE TEMP TABLE slate_owners AS
         SELECT slate_id, arg_min(user_id, (sent, user_id)) AS _owner
         FROM (
-            SELECT slate_id, user_id, false AS sent FROM {logged} SEMI JOIN feedback USING (slate_id)
+            SELECT slate_id, user_id, false AS sent
+            FROM {logged} SEMI JOIN feedback USING (slate_id)
             UNION ALL SELECT slate_id, user_id, true FROM feedback
         ) GROUP BY slate_id;
         UPDATE feedback SET slate_id = feedback.slate_id || '/' || user_id FROM slate_owners

@@ -97,7 +97,8 @@ class HistoryQueries(Section):
                 ) AS place
                 FROM ({self._categorized(impressions, item_profiles, sql)})
             ), blocks AS (
-                SELECT user_id, {sql.quotient.format("place - 1", size)} AS block, {", ".join(blocks)}
+                SELECT user_id, {sql.quotient.format("place - 1", size)} AS block,
+                    {", ".join(blocks)}
                 FROM numbered GROUP BY 1, 2
             ), totals AS ({self._totals("user", impressions, stamp, sql, latest)})
             SELECT totals.*, {", ".join(recent)}
