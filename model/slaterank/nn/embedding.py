@@ -1,29 +1,61 @@
-"""One table and one lookup for all the fields of a side."""
+"""One table for all the fields of a side."""
+
+from itertools import groupby
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from slaterank.nn.layout import SideLayout
 
 INITIAL_SCALE = 0.02
 
 
+class Table(nn.Module):
+    """Embeddings whose gradient is never a tensor of the table's size. Row 0 pads, and stays zero.
+
+    In training, each lookup is a leaf of the graph, and the optimizer collects the leaves.
+    """
+
+    def __init__(self, rows: int, dim: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(rows, dim) * INITIAL_SCALE, requires_grad=False)
+        self.weight[0] = 0
+        self.lookups: list[tuple[Tensor, Tensor]] = []
+
+    def forward(self, codes: Tensor) -> Tensor:
+        """codes [..., bag] -> the sum of each bag's rows [..., dim]"""
+        vectors = functional.embedding(codes, self.weight)
+        vectors = vectors.sum(-2) if codes.shape[-1] > 1 else vectors.squeeze(-2)
+        if self.training and torch.is_grad_enabled():
+            self.lookups.append((codes, vectors.requires_grad_()))
+        return vectors
+
+    def take_gradients(self) -> list[tuple[Tensor, Tensor]]:
+        """For each lookup since the last call: rows [n], with repeats, and gradients [n, dim]"""
+        found = []
+        for codes, vectors in self.lookups:
+            if vectors.grad is not None:
+                gradients = vectors.grad.unsqueeze(-2).expand(*codes.shape, -1).flatten(0, -2)
+                found.append((codes.flatten().long(), gradients))
+        self.lookups.clear()
+        return found
+
+
 class FieldEmbedding(nn.Module):
-    """Equations 6 and 7. Gradients are sparse, so a step costs the same for any table size."""
+    """Equations 6 and 7. Neighbouring fields of one width share a lookup."""
 
     def __init__(self, side: SideLayout, dim: int) -> None:
         super().__init__()
-        self.table = nn.Embedding(side.rows, dim, sparse=True)
-        nn.init.normal_(self.table.weight, std=INITIAL_SCALE)
-        self.has_lists = max(side.widths) > 1
-        members = torch.eye(side.fields).repeat_interleave(torch.tensor(side.widths), dim=1)
-        self.members = nn.Buffer(members, persistent=False)  # [fields, slots]
+        self.table = Table(side.rows, dim)
+        self.runs = [(len(list(run)), width) for width, run in groupby(side.widths)]
 
     def forward(self, codes: Tensor) -> Tensor:
         """codes [..., slots] -> [..., fields, dim]. A list's vector is the mean of its values."""
-        vectors: Tensor = self.table(codes)
-        if not self.has_lists:
-            return vectors
-        shares = self.members * (codes > 0).unsqueeze(-2)
-        with torch.autocast(codes.device.type, enabled=False):
-            return (shares / shares.sum(-1, keepdim=True)) @ vectors
+        runs = codes.split([fields * width for fields, width in self.runs], -1)
+        found = []
+        for run, (fields, width) in zip(runs, self.runs, strict=True):
+            bags = run.unflatten(-1, (fields, width))
+            vectors = self.table(bags)
+            found.append(vectors / (bags > 0).sum(-1, keepdim=True) if width > 1 else vectors)
+        return torch.cat(found, -2) if len(found) > 1 else found[0]

@@ -48,7 +48,7 @@ class Network(nn.Module):
         fields = self.user_embedding(user.unsqueeze(1))
         if not self.recent:
             return UserSide(fields, None)
-        keys = self.item_embedding.table(recent).sum(-2)
+        keys = self.item_embedding.table(recent)
         memory = self.recent.remember(keys, recent[..., 0] > 0, recent_outcomes)
         summary = self.recent.summarize(memory).unsqueeze(-2)
         return UserSide(torch.cat([fields, summary], -2), memory)

@@ -37,7 +37,8 @@ class RecentAttention(nn.Module):
         described = torch.cat([scaled.clamp(-OUTCOME_LIMIT, OUTCOME_LIMIT), missing.float()], -1)
         turn, move = self.outcome(described).chunk(2, -1)
         values = (keys * turn + 0.1 * move) * present.unsqueeze(-1)
-        return Memory(keys, values, torch.where(present, self.recency, MASKED).unsqueeze(1))
+        bias = torch.where(present, self.recency, MASKED)
+        return Memory(keys, values, bias.unsqueeze(1))
 
     def summarize(self, memory: Memory) -> Tensor:
         """The history by recency alone: [slates, 1, dim]"""

@@ -5,9 +5,10 @@ import math
 from typing import Generic, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from slaterank.config.model import Model
+from slaterank.nn.embedding import Table
 from slaterank.training.cluster import Cluster
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
@@ -24,30 +25,30 @@ class Optimizer:
     """
 
     def __init__(self, module: nn.Module, model: Model, cluster: Cluster) -> None:
-        self.tables = [m.weight for m in module.modules() if isinstance(m, nn.Embedding)]
-        self.dense = [p for p in module.parameters() if all(p is not t for t in self.tables)]
-        self.squares = [torch.full_like(table[:, 0].detach(), 1e-12) for table in self.tables]
+        self.tables = [table for table in module.modules() if isinstance(table, Table)]
+        self.squares = [torch.full_like(table.weight[:, 0], 1e-12) for table in self.tables]
+        for squares in self.squares:
+            squares[0] = torch.inf  # holds the padding row still
+        self.dense = [parameter for parameter in module.parameters() if parameter.requires_grad]
         self.adam = torch.optim.Adam(self.dense, model.learning_rate, fused=True)
-        self.rate, self.cluster, self.steps = model.embedding_learning_rate, cluster, 0
+        self.rate = model.embedding_learning_rate * model.embedding_dim**0.5
+        self.cluster, self.steps = cluster, 0
 
     @torch.no_grad()
     def step(self) -> None:
         self.steps += 1
         self.cluster.add_up([p.grad for p in self.dense if p.grad is not None])
         self.adam.step()
-        rate = self.rate * min(1.0, self.steps / WARM_UP_STEPS)
-        for table, squares in zip(self.tables, self.squares, strict=True):
-            if table.grad is not None:
-                rows = self.cluster.joined(table.grad._indices()[0])
-                _adagrad(table, squares, rows, self.cluster.joined(table.grad._values()), rate)
-        for parameter in (*self.dense, *self.tables):
+        for parameter in self.dense:
             parameter.grad = None
-
-
-def _adagrad(table: Tensor, squares: Tensor, rows: Tensor, gradients: Tensor, rate: float) -> None:
-    squares.index_add_(0, rows, gradients.square().mean(1))
-    steps = squares.index_select(0, rows).rsqrt_().mul_(-rate)
-    table.index_add_(0, rows, gradients * steps.unsqueeze(1))
+        rate, joined = self.rate * min(1.0, self.steps / WARM_UP_STEPS), self.cluster.joined
+        for table, squares in zip(self.tables, self.squares, strict=True):
+            found = [(joined(rows), joined(values)) for rows, values in table.take_gradients()]
+            for rows, gradients in found:
+                squares.index_add_(0, rows, torch.linalg.vector_norm(gradients, dim=1).square_())
+            for rows, gradients in found:
+                steps = squares.index_select(0, rows).rsqrt_().mul_(-rate)
+                table.weight.index_add_(0, rows, gradients * steps.unsqueeze(1))
 
 
 class Average(Generic[ModuleT]):
