@@ -82,7 +82,7 @@ class Bench:
         self.require_agreement([names[kind] for kind in ("ours", "stock", "careful")])
         print(f"\n{model} model\n")
         print(
-            "| candidates | handler | p50 ms | p99 ms | requests/s | MB | p50 / ours | ours / rate |"
+            "| candidates | handler | p50 ms | p99 ms | requests/s | MB | p50 ratio | rate ratio |"
         )
         print("|---|---|---|---|---|---|---|---|")
         for candidates in CANDIDATES:
@@ -90,9 +90,9 @@ class Bench:
             requests = {kind: self.requests(name, bodies) for kind, name in names.items()}
             single, busy = (self.alternate(requests, count) for count in (1, CONNECTIONS))
             for kind, name in names.items():
-                p50, rate = single[kind].ms(50), busy[kind].rate
+                p50, p99, rate = single[kind].ms(50), single[kind].ms(99), busy[kind].rate
                 print(
-                    f"| {candidates} | {kind} | {p50:.2f} | {single[kind].ms(99):.2f} | {rate:,.0f} "
+                    f"| {candidates} | {kind} | {p50:.2f} | {p99:.2f} | {rate:,.0f} "
                     f"| {self.memory(name):,.0f} | {p50 / single['ours'].ms(50):.1f} "
                     f"| {busy['ours'].rate / rate:.1f} |",
                     flush=True,
@@ -142,7 +142,7 @@ class Bench:
                     raise RuntimeError("A click did not change the ranking.")
             delays.append(1000 * (time.perf_counter() - start))
         print(
-            f"From posting a click to a changed ranking: median {statistics.median(delays):.0f} ms, "
+            f"From a click to a changed ranking: median {statistics.median(delays):.0f} ms, "
             f"worst of {len(delays)} {max(delays):.0f} ms."
         )
 

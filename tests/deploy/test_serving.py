@@ -1,6 +1,7 @@
 """Requests through real TorchServe and Redis."""
 
 import json
+import re
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ import psutil
 import pytest
 
 from slaterank import Ranker
+from slaterank.deploy.metrics import LATENCY_BOUNDS
 from slaterank.deploy.status import read_metrics
 from slaterank.features.connection import url_file
 
@@ -112,8 +114,12 @@ def test_metrics_count_what_happened(service):
         return read_metrics(service.torchserve, version)[name] - before[name]
 
     service.wait_until(lambda: gained("unknown_items_total") >= 1000 and gained("errors_total"))
+    service.wait_until(lambda: gained("feature_age_seconds"))  # the last line of a report
     assert gained("unknown_users_total") >= 1
-    assert gained("latency_seconds_bucket") > 0
+    buckets = re.findall(r'latency_seconds_bucket.*le="(.*?)".* (.*)', service.torchserve.metrics())
+    counts = [count for _, count in sorted((float(le), float(count)) for le, count in buckets)]
+    assert len(counts) == len(LATENCY_BOUNDS) + 1
+    assert counts == sorted(counts) != [0] * len(counts)
     assert 0 < read_metrics(service.torchserve, version)["feature_age_seconds"] < 3600
 
 

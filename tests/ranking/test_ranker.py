@@ -207,6 +207,15 @@ def test_a_slate_needs_the_reranker(ranker, user, monkeypatch):
         ranker.rank(user, slate_size=3)
 
 
+def test_items_that_share_a_slot_keep_their_own_scores(ranker, catalogue, items, monkeypatch):
+    expected = Ranker(ranker.model, Items(catalogue)).rank(
+        "nobody", [*items, "", "absent"], None, 999
+    )
+    monkeypatch.setattr("slaterank.ranking.catalogue.SLOTS", 4)
+    crowded = Ranker(ranker.model, Items(catalogue))
+    assert crowded.rank("nobody", [*items, "", "absent"], None, 999).items == expected.items
+
+
 def test_refresh_takes_in_new_and_changed_items(ranker, catalogue):
     source = Items(renamed(catalogue.slice(0, 2), "a", "b"))
     live = Ranker(ranker.model, source)

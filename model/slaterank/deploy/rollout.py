@@ -51,7 +51,7 @@ class Rollout:
 
     def register(self, archive: Path, version: str) -> None:
         """Register a copy, since DVC deletes the original whenever it builds the next one."""
-        name = f"{RANKING}-{version}.mar"
+        name = _file_name(version)
         self.torchserve.model_store.mkdir(exist_ok=True)
         shutil.copyfile(archive, self.torchserve.model_store / name)
         self.torchserve.register(RANKING, name, BATCH_SIZE)
@@ -73,19 +73,19 @@ class Rollout:
             return
         with self._restoring_features(live, model.schema):
             self.load_features(model)
-            self._forget(only=model.version)
+            self._unregister(model.version)
             with ExitStack() as undo:
-                undo.callback(self._forget, only=model.version)
+                undo.callback(self._unregister, model.version)
                 self.register(archive, model.version)
                 self._switch(model, workers)
                 undo.pop_all()
         if live:
             self._retire(live.model_version)
-            self._forget(keep=live.model_version)
+            self._keep_only(model.version, live.model_version)
 
     def roll_back(self) -> str:
         """Go back to the version before the live one, and return it."""
-        live, others = self.torchserve.live(), self._others()
+        live, others = self.torchserve.live(), self.torchserve.standby()
         if not live or not others:
             raise SlaterankError("There is no earlier version to go back to.")
         store = self.torchserve.model_store
@@ -100,7 +100,8 @@ class Rollout:
 
     def wait_for_workers(self, name: str, version: str) -> None:
         """A worker that fails to load is started again, so a second process id means failure."""
-        deadline, first_pids = time.monotonic() + START_SECONDS, {}
+        deadline = time.monotonic() + START_SECONDS
+        first_pids: dict[str, int] = {}
         while True:
             [found] = self.torchserve.versions(name, version)
             if found.ready_workers >= found.min_workers:
@@ -141,19 +142,18 @@ class Rollout:
         time.sleep(DRAIN_SECONDS)
         self.torchserve.scale(RANKING, version, 0)
 
-    def _others(self) -> list[Version]:
-        live = self.torchserve.live()
-        versions = self.torchserve.versions()
-        return [v for v in versions if not live or v.model_version != live.model_version]
+    def _unregister(self, version: str) -> None:
+        if self.torchserve.versions(RANKING, version):
+            self.torchserve.unregister(RANKING, version)
+        (self.torchserve.model_store / _file_name(version)).unlink(missing_ok=True)
 
-    def _forget(self, *, only: str | None = None, keep: str | None = None) -> None:
-        for other in self._others():
-            version = other.model_version
-            if version != keep and only in (None, version):
-                self.torchserve.unregister(RANKING, version)
-                (self.torchserve.model_store / f"{RANKING}-{version}.mar").unlink(missing_ok=True)
-                if only is None:
-                    shutil.rmtree(self.state.snapshots / version, ignore_errors=True)
+    def _keep_only(self, *kept: str) -> None:
+        for other in self.torchserve.versions():
+            if other.model_version not in kept:
+                self._unregister(other.model_version)
+        for snapshot in self.state.snapshots.iterdir():
+            if snapshot.name not in kept:
+                shutil.rmtree(snapshot)
 
     @contextmanager
     def _restoring_features(self, live: Version | None, incoming: Schema) -> Iterator[None]:
@@ -170,3 +170,7 @@ class Rollout:
         folder = self.state.snapshots / version
         if folder.is_dir() and Snapshot(folder).queries.of != current:
             materialize(self.state.project, Snapshot(folder), self.redis_url)
+
+
+def _file_name(version: str) -> str:
+    return f"{RANKING}-{version}.mar"

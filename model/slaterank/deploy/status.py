@@ -19,7 +19,6 @@ def describe_service(torchserve: TorchServe, redis_url: str) -> dict[str, str]:
     live = torchserve.live()
     if live is None:
         raise SlaterankError("TorchServe is running with no model: run `slaterank deploy`.")
-    others = {v.model_version for v in torchserve.versions()} - {live.model_version}
     feedback = torchserve.live(FEEDBACK)
     counts = read_metrics(torchserve, live.model_version)
     answers = counts["requests_total"] - counts["errors_total"]
@@ -27,7 +26,7 @@ def describe_service(torchserve: TorchServe, redis_url: str) -> dict[str, str]:
     return {
         "address": torchserve.addresses.inference,
         "version": live.model_version,
-        "previous": ", ".join(sorted(others)) or "none",
+        "previous": ", ".join(v.model_version for v in torchserve.standby()) or "none",
         "workers": _workers(live),
         "feedback": _workers(feedback) if feedback else "not registered",
         **_describe_features(torchserve, live, redis_url),

@@ -83,6 +83,11 @@ class TorchServe:
         """The version that takes the traffic."""
         return next(iter(self.versions(model, "")), None)
 
+    def standby(self) -> list[Version]:
+        """The ranking versions that are registered and take no traffic."""
+        live = self.live()
+        return [v for v in self.versions() if live and v.model_version != live.model_version]
+
     def versions(self, model: str = RANKING, which: str = "all") -> list[Version]:
         try:
             return msgspec.json.decode(self._manage("GET", model, which), type=list[Version])

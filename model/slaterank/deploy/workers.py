@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import io
 import logging
 import os
 import socket
@@ -12,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 from ts.protocol import otf_message_handler
@@ -123,8 +124,8 @@ def _trim_torchserve(context: Any) -> None:
     """Drop what TorchServe 0.12 does per request: two log lines, a metric, and 30 small reads."""
 
     @functools.cache
-    def buffered(connection: socket.socket) -> BinaryIO:
-        return connection.makefile("rb", 1 << 16)
+    def buffered(connection: socket.socket) -> io.BufferedReader:
+        return io.BufferedReader(socket.SocketIO(connection, "rb"), 1 << 16)
 
     logging.getLogger().setLevel(logging.WARNING)
     context.metrics = SimpleNamespace(add_time=lambda *_: None)

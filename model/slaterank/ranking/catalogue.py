@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +14,7 @@ UNKNOWN = 0
 """The row that stands for every item that the catalogue lacks."""
 
 UPDATE_ROWS = 1000
+SLOTS = 1 << 19
 
 
 class Catalogue:
@@ -24,6 +24,7 @@ class Catalogue:
         self._model = model
         self._lock = threading.Lock()
         self._rows: dict[str, int] = {}
+        self._slots = np.zeros((SLOTS, 2), np.intp)  # the hash and row of the last id to land there
         self._states = model.item_states(pa.table({ITEM: pa.nulls(1, pa.string())}))
         self.ids = [""]  # by row
         self.categories: list[str | None] = [None]  # by row
@@ -31,8 +32,17 @@ class Catalogue:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def rows(self, ids: Sequence[object]) -> NDArray[np.intp]:
-        return np.fromiter(map(self._rows.get, ids, repeat(UNKNOWN)), np.intp, len(ids))  # type: ignore[arg-type]
+    def rows(self, ids: Sequence[str]) -> NDArray[np.intp]:
+        """Most ids are found by their 64-bit hash, all at once; the dictionary has the rest.
+
+        A large dictionary waits for memory several times per id, one id after another.
+        """
+        hashes = _hashes(ids)
+        with self._lock:
+            found_hashes, rows = self._slots.take(hashes & (SLOTS - 1), axis=0).T
+        if missed := (found_hashes != hashes).nonzero()[0].tolist():
+            rows[missed] = [self._rows.get(ids[at], UNKNOWN) for at in missed]
+        return np.ascontiguousarray(rows)
 
     def states(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
         with self._lock:
@@ -51,11 +61,13 @@ class Catalogue:
         self.categories += [None] * len(added)
         self._reserve(len(self.ids))
         rows = [added.get(item) or self._rows[item] for item in ids]
-        with self._lock:
-            self._states[rows] = states
         for row, category in zip(rows, self._categories_of(items), strict=True):
             self.categories[row] = category
-        self._rows.update(added)  # last, so that readers find a new item only once it is whole
+        hashes = _hashes(ids)
+        with self._lock:
+            self._states[rows] = states
+            self._slots[hashes & (SLOTS - 1)] = np.column_stack([hashes, rows])
+            self._rows.update(added)
 
     def _reserve(self, rows: int) -> None:
         held, width = self._states.shape
@@ -71,3 +83,7 @@ class Catalogue:
             return [None] * len(items)
         values: list[str | None] = items[feature.column].to_pylist()
         return values if feature.kind == "category" else [v[0] if v else None for v in values]
+
+
+def _hashes(ids: Sequence[str]) -> NDArray[np.intp]:
+    return np.fromiter(map(hash, ids), np.intp, len(ids))

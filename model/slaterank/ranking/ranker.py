@@ -16,7 +16,7 @@ from slaterank.columns import ITEM, USER, prediction
 from slaterank.errors import SlaterankError
 from slaterank.features.source import FeatureSource, FeaturesUnavailableError, Row
 from slaterank.ranking.breaker import Breaker
-from slaterank.ranking.catalogue import UNKNOWN, Catalogue
+from slaterank.ranking.catalogue import Catalogue
 from slaterank.ranking.messages import (
     MAX_CATALOGUE,
     ContextReader,
@@ -130,16 +130,13 @@ class Ranker:
         outputs = ["score", *map(prediction, self.model.tasks)]
         return frame.assign(**dict(zip(outputs, values.T, strict=True)))
 
-    def _candidates(self, item_ids: list[Id] | None) -> tuple[list[Any], Rows]:
+    def _candidates(self, item_ids: list[Id] | None) -> tuple[list[str], Rows]:
         """The distinct candidates as text, in the order given, and their rows in the catalogue."""
         if item_ids is None:
             return self._whole_catalogue()
-        ids = list(dict.fromkeys(item_ids))
+        ids = list(dict.fromkeys(map(str, item_ids)))
         rows = self._catalogue.rows(ids)
-        if not rows.all():  # an id is unknown, or is an integer
-            ids = list(dict.fromkeys(map(str, ids)))
-            rows = self._catalogue.rows(ids)
-            self.counts["unknown_items"] += int(np.count_nonzero(rows == UNKNOWN))
+        self.counts["unknown_items"] += len(rows) - int(np.count_nonzero(rows))
         return ids, rows
 
     def _whole_catalogue(self) -> tuple[list[str], Rows]:
@@ -188,9 +185,8 @@ class Ranker:
         states = self._catalogue.states(rows[top])
         categories = [self._catalogue.categories[row] for row in rows[top].tolist()]
         logits, scores = predicted.logits[top], predicted.scores[top]
-        return top[
-            reranker.choose(states, logits, scores, categories, size, cap and min(cap, size))
-        ]
+        chosen = reranker.choose(states, logits, scores, categories, size, cap and min(cap, size))
+        return top.take(chosen)
 
 
 def best_first(scores: Values, count: int) -> Rows:
