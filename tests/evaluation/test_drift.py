@@ -13,7 +13,7 @@ from slaterank.evaluation.drift import measure_drift, stability_index
 from slaterank.project import Project
 
 ROWS = 5000
-TIMES = [datetime(2025, 1, 1, tzinfo=UTC) + timedelta(minutes=n) for n in range(ROWS)]
+TIMES = [datetime(2025, 1, 1, tzinfo=UTC) + timedelta(seconds=n) for n in range(ROWS)]
 LATEST = np.arange(ROWS) >= 0.9 * ROWS - 1
 
 
@@ -71,6 +71,12 @@ def test_the_value_that_moved_most_is_named(tmp_path):
     values = np.where(LATEST, "new", np.tile(["a", "b"], ROWS // 2))
     shift = shifts(tmp_path, "category", values)["Latest"]
     assert (shift.statistic, shift.before, shift.after) == ("share of “new”", "0.0%", "100.0%")
+
+
+def test_the_hour_of_day_does_not_seem_to_drift(tmp_path):
+    times = [TIMES[0] + timedelta(minutes=n) for n in range(ROWS)]
+    hours = [str(time.hour) for time in times]
+    assert shifts(tmp_path, "category", hours, times)["Latest"].size == "small"
 
 
 def test_logs_of_one_instant_have_no_drift(tmp_path):

@@ -6,7 +6,8 @@ from slaterank.config.news import News
 from slaterank.evaluation.effects import paired
 from slaterank.simulation.experiment import ROUNDS_PER_DAY, Experiment
 from slaterank.simulation.logs import instant
-from slaterank.simulation.world import World
+from slaterank.simulation.visits import schedule
+from slaterank.simulation.world import LATER_DAYS, World
 
 WORLD = World.create(News(users=400))
 EXPERIMENT = Experiment(WORLD, users=200)
@@ -39,7 +40,7 @@ def test_the_tally_is_that_of_the_impressions_fed_back():
     log = pa.concat_tables(table for table, _ in recommender.lessons).to_pandas()
     enrolled = [f"u{reader}" for reader in EXPERIMENT.readers]
     totals = log.groupby("user_id")[["clicked", "watch_s"]].sum()
-    assert len(totals) == len(WORLD.readers.joined)
+    assert log.slate_id.nunique() == len(schedule(WORLD, LATER_DAYS))
     assert (log.groupby("slate_id").size() == 10).all()
     assert tally.page_views.tolist() == totals.clicked[enrolled].tolist()
     assert tally.stay_s == pytest.approx(totals.watch_s[enrolled].to_numpy(), abs=1)

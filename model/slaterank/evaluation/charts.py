@@ -17,7 +17,7 @@ from slaterank.evaluation.effects import Effect
 P = ParamSpec("P")
 
 BLUE, ORANGE, GREEN, RED, GREY = "#2b5fb8", "#dd7f1f", "#1f8a55", "#c23b32", "#8a94a3"
-HALF_PAGE, WHOLE_PAGE = 4.9, 10.2  # inches
+HALF_PAGE, WHOLE_PAGE = 5.0, 10.4  # inches
 FONT = "DejaVu Sans"  # comes with matplotlib, so layout is the same on every machine
 STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
@@ -66,6 +66,10 @@ def chart(
         return render
 
     return decorate
+
+
+def legend_above(axes: Axes) -> None:
+    axes.figure.legend(loc="outside upper right", ncols=3)
 
 
 @chart(WHOLE_PAGE)

@@ -1,7 +1,8 @@
 """How features and outcomes have moved between the training period and the latest one."""
 
+import math
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 from duckdb import DuckDBPyConnection
@@ -44,7 +45,7 @@ class Drift:
 def measure_drift(
     db: DuckDBPyConnection, project: Project, schema: Schema, summary: DataSummary
 ) -> Drift:
-    """Compare the newest tenth of the slates with the part of the training period before them.
+    """Compare the latest period with the part of the training period before it.
 
     Large logs are sampled by slate. History features are left out, since they grow by design.
     """
@@ -52,9 +53,10 @@ def measure_drift(
         f"read_parquet({literal(folder / 'part-*.parquet')})"
         for folder in (project.joined_slates, project.joined_impressions)
     )
-    [(start,)] = db.sql(
-        f"SELECT quantile_disc(shown_at, {1 - LATEST_SHARE})::TIMESTAMP FROM {slates}"
+    [(times,)] = db.sql(
+        f"SELECT quantile_disc(shown_at::TIMESTAMP, [0, {1 - LATEST_SHARE}, 1]) FROM {slates}"
     ).fetchall()
+    start = _latest_period_start(*times)
     periods = {"start": start, "trained": summary.splits[columns.TRAIN].last_shown}
     outcomes = [Feature(task, columns.label(task), "number") for task in schema.tasks]
     shifts = []
@@ -78,6 +80,12 @@ def stability_index(before: Array, after: Array) -> float:
     old, new = ((counts + 0.5) / (counts + 0.5).sum() for counts in (before, after))
     chance = (len(before) - 1) * (1 / before.sum() + 1 / after.sum())
     return max(float((new - old) @ np.log(new / old) - chance), 0)
+
+
+def _latest_period_start(first: datetime, newest_share: datetime, last: datetime) -> datetime:
+    """Whole days where the logs are long enough, so that the hour of day does not seem to drift."""
+    days = timedelta(math.ceil((last - newest_share) / timedelta(1)))
+    return last - days if last - first >= 2 * days else newest_share
 
 
 def _shift(db: DuckDBPyConnection, feature: Feature, role: str) -> Shift | None:

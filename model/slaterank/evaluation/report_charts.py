@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from sklearn.manifold import TSNE
 
-from slaterank.evaluation.charts import BLUE, GREY, ORANGE, chart
+from slaterank.evaluation.charts import BLUE, GREY, ORANGE, chart, legend_above
 from slaterank.evaluation.exposure import Exposure
 from slaterank.evaluation.metrics import Array, Calibration
 from slaterank.evaluation.records import Epoch, SlateDiagnosis, Trial
@@ -31,8 +31,11 @@ def calibration(axes: Axes, bins: Calibration) -> None:
 def losses(axes: Axes, curve: Sequence[Epoch]) -> None:
     epochs = [point.epoch for point in curve]
     axes.plot(epochs, [point.valid_loss for point in curve], "o-", label="validation")
-    axes.plot(epochs, [point.train_loss for point in curve], "o-", label="training")
-    _count_along(axes, "epoch", "loss")
+    right = axes.twinx()
+    right.plot(epochs, [point.train_loss for point in curve], "o-", color=ORANGE, label="training")
+    right.set_ylabel("training loss")
+    right.grid(visible=False)
+    _count_along(axes, "epoch", "validation loss")
 
 
 @chart()
@@ -46,7 +49,7 @@ def validation(axes: Axes, curve: Sequence[Epoch], metric: str) -> None:
 @chart()
 def tuning(axes: Axes, trials: Sequence[Trial], metric: str) -> None:
     def points(state: str) -> tuple[list[int], list[float]]:
-        scores = {t.number: t.valid_score for t in trials if t.state == state}
+        scores = {t.number + 1: t.valid_score for t in trials if t.state == state}
         found = {number: score for number, score in scores.items() if score is not None}
         return list(found), list(found.values())
 
@@ -71,33 +74,21 @@ def map_latents(diagnosis: SlateDiagnosis) -> Mapping[str, Array]:
 @chart()
 def latents(axes: Axes, maps: Mapping[str, Array]) -> None:
     for name, points in maps.items():
-        axes.plot(
-            *points.T,
-            ".",
-            color=ENCODERS[name],
-            alpha=0.55,
-            markeredgewidth=0,
-            markersize=8,
-            label=name,
-        )
+        axes.plot(*points.T, "o", color=ENCODERS[name], alpha=0.55, markeredgewidth=0, label=name)
     axes.set(xticks=[], yticks=[])
-    axes.figure.legend(loc="outside upper left", ncols=2)
+    legend_above(axes)
 
 
 @chart()
 def pairs(axes: Axes, maps: Mapping[str, Array]) -> None:
-    axes.plot(
-        *np.concatenate(list(maps.values())).T,
-        ".",
-        color="#e1e5eb",
-        markeredgewidth=0,
-        markersize=8,
-    )
+    others = np.concatenate(list(maps.values()))
+    axes.plot(*others.T, "o", color="#e1e5eb", markeredgewidth=0, label="other impressions")
     for marker, *pair in zip(PAIR_MARKERS, *maps.values(), strict=False):
         axes.plot(*np.transpose(pair), color=GREY, linewidth=1)
         for point, color in zip(pair, ENCODERS.values(), strict=True):
             axes.plot(*point, marker, color=color, markersize=8, alpha=0.85)
     axes.set(xticks=[], yticks=[])
+    legend_above(axes)
 
 
 @chart(height=1.9)
@@ -126,4 +117,4 @@ def _count_along(axes: Axes, xlabel: str, ylabel: str) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set(xlabel=xlabel, ylabel=ylabel)
     axes.margins(y=0.1)
-    axes.legend()
+    legend_above(axes)

@@ -107,7 +107,7 @@ def _sweep(
             axes.axhline(result.means[task], color=charts.GREY, linestyle=":", label=name)
     axes.set_xticks(range(len(weights)), [f"{weight:g}" for weight in weights])
     axes.set(xlabel="λ", ylabel=f"test {metric}")
-    axes.legend()
+    charts.legend_above(axes)
 
 
 def _table(results: Sequence[Result], metrics: Mapping[str, str], simulated: bool) -> Table:

@@ -61,8 +61,9 @@ class Experiment:
         for number in np.unique(period[enrolled]):
             tested = visits[enrolled & (period == number)]
             others = logs.logged_impressions(world, visits[~enrolled & (period == number)])
+            traffic = list(map(_anonymous, others))
             end = logs.instant((number + 1) / ROUNDS_PER_DAY)
-            self._rounds.append(_Round(tested, retrieve(world, tested, rng), list(others), end))
+            self._rounds.append(_Round(tested, retrieve(world, tested, rng), traffic, end))
 
     def run(self, recommender: Recommender, luck: int) -> Tally:
         """Play the seven days. `luck` seeds the clicks and watch times."""
@@ -83,6 +84,12 @@ class Experiment:
         views, stay_s, expected_views, expected_stay_s = totals[self.readers].T
         by_category = np.bincount(articles.category, shown)
         return Tally(views, stay_s, expected_views, expected_stay_s, shown, by_category)
+
+
+def _anonymous(impressions: pa.Table) -> pa.Table:
+    """Each slate under a user of its own: these rows matter only for the history of items."""
+    place = impressions.column_names.index("user_id")
+    return impressions.set_column(place, "user_id", impressions["slate_id"])
 
 
 def _ask(recommender: Recommender, visits: Visits, candidates: Array) -> Array:

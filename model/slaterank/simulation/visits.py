@@ -24,7 +24,7 @@ class Visits:
 
     @property
     def daypart(self) -> Array:
-        return (self.time % 1 * len(DAYPARTS)).astype(np.intp)
+        return np.asarray(self.time % 1 * len(DAYPARTS), np.intp)
 
     def __len__(self) -> int:
         return len(self.number)

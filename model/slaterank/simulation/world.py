@@ -140,7 +140,7 @@ def _topics(rng: np.random.Generator, size: int) -> Array:
 
 def _long_tail(size: int) -> Array:
     weights = 1 / np.arange(3, size + 3)
-    return weights / weights.sum()
+    return weights / float(weights.sum())
 
 
 def _normal(rng: np.random.Generator, mean: Array, spread: float) -> Array:

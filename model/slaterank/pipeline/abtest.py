@@ -1,0 +1,113 @@
+"""`slaterank abtest`: train each method, and let it serve the simulated feed for seven days."""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from rich.console import Console
+from rich.table import Table
+
+from slaterank import columns
+from slaterank.config import Params
+from slaterank.config.schema import Side
+from slaterank.data.feedback import read_feedback
+from slaterank.errors import SlaterankError
+from slaterank.evaluation.abtest_page import METHODS, VARIANTS, write_abtest
+from slaterank.features import views
+from slaterank.features.snapshot import SnapshotFeatures
+from slaterank.progress import track
+from slaterank.project import Project
+from slaterank.ranking.model import SavedModel
+from slaterank.ranking.ranker import Ranker
+from slaterank.simulation import logs
+from slaterank.simulation.experiment import Experiment
+from slaterank.simulation.feed import SLATE_SIZE
+from slaterank.simulation.visits import schedule
+from slaterank.simulation.world import LATER_DAYS, LOGGED_DAYS, World
+from slaterank.training.experiment import train_model
+from slaterank.training.tuning import Job
+
+
+def run(project: Project, params: Params, users: int) -> Table:
+    world = _logged_world(project, params)
+    models = {method: _trained(project, params, method) for method in METHODS}
+    experiment = Experiment(world, users)
+    tallies = {}
+    for variant in track(VARIANTS, "Playing seven days with each arm"):
+        service = Service(project, params, world, models[variant.method], variant.reranked)
+        tallies[variant] = experiment.run(service, luck=VARIANTS.index(variant))
+    return write_abtest(tallies, project.reports)
+
+
+class Service:
+    """The serving `Ranker` on a feature store of its own, as the simulator's recommender."""
+
+    def __init__(
+        self, project: Project, params: Params, world: World, model: SavedModel, reranked: bool
+    ) -> None:
+        self._project, self._params = project, params
+        self._slate_size = SLATE_SIZE if reranked else None
+        self._features = SnapshotFeatures(project, now=logs.instant(LATER_DAYS.start))
+        self._add_newcomers("user", *(logs.user_table(world, d) for d in (LOGGED_DAYS, LATER_DAYS)))
+        self._add_newcomers("item", *(logs.item_table(world, d) for d in (LOGGED_DAYS, LATER_DAYS)))
+        self._ranker = Ranker(model, self._features)
+
+    def slate(self, user_id: str, item_ids: list[str], context: Mapping[str, str]) -> list[str]:
+        declared = {key: context[key] for key in context.keys() & self._params.features.context}
+        ranking = self._ranker.rank(user_id, item_ids, declared, SLATE_SIZE, self._slate_size)
+        return [item.item_id for item in ranking.items]
+
+    def learn(self, impressions: pa.Table, now: datetime) -> None:
+        with tempfile.TemporaryDirectory(dir=self._project.state) as folder:
+            file = Path(folder) / "feedback.parquet"
+            pq.write_table(impressions, file)
+            self._features.add(pa.concat_tables(read_feedback(file, self._params)), now)
+        self._ranker.refresh()
+
+    def _add_newcomers(self, side: Side, logged: pa.Table, everyone: pa.Table) -> None:
+        names = {feature.name: feature.column for feature in self._params.attributes[side]}
+        stored = views.arrow_schema(self._params, (f"{side}_profile",))
+        rows = everyone.slice(len(logged)).rename_columns(names).to_pylist()
+        self._features.add_profiles(side, pa.Table.from_pylist(rows, stored))
+
+
+def _logged_world(project: Project, params: Params) -> World:
+    """The world that `params.yaml` describes, which must be the one that wrote the logs."""
+    if params.data.reader != "news":
+        raise SlaterankError(
+            "The A/B test runs on the simulator: make a project with `slaterank init DIR`, "
+            "whose `data.reader` is `news`."
+        )
+    if not project.encoded.exists():
+        raise SlaterankError(f"There is no {project.encoded}: run `dvc repro` first.")
+    world = World.create(params.data.news)
+    first = next(logs.logged_impressions(world, schedule(world, LOGGED_DAYS))).slice(0, SLATE_SIZE)
+    slate = [(columns.SLATE, "=", first[columns.SLATE][0].as_py())]
+    keys = [columns.USER, columns.ITEM]
+    if (
+        pq.read_table(project.impressions, columns=keys, filters=slate).to_pydict()
+        != first.select(keys).to_pydict()
+    ):
+        raise SlaterankError("params.yaml: `data.news` has changed; run `dvc repro` first.")
+    return world
+
+
+def _trained(project: Project, params: Params, method: str) -> SavedModel:
+    """The method's model with an evaluator. It is trained again only if its inputs have changed."""
+    rerank = params.model.rerank.model_copy(update={"enabled": True})
+    model = params.model.model_copy(update={"method": method, "rerank": rerank})
+    params = params.model_copy(update={"model": model})
+    inputs = Job(project.encoded, model).digest() + params.model_dump_json(exclude={"serve"})
+    home = project.stage("abtest") / method
+    folder = home / hashlib.sha256(inputs.encode()).hexdigest()[:16]
+    if not folder.exists():
+        Console(stderr=True).print(f"Training {method}")
+        shutil.rmtree(home, ignore_errors=True)
+        train_model(project, params, home / "unfinished")
+        (home / "unfinished").rename(folder)
+    return SavedModel.load(folder)

@@ -1,0 +1,46 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss, mean_absolute_error, roc_auc_score
+
+from slaterank.config import load_params
+from slaterank.pipeline import evaluate
+from slaterank.project import Project
+
+
+def test_the_predictions_are_the_test_rows_with_their_outcomes(built_project):
+    predicted = pd.read_parquet(built_project.reports / "predictions.parquet")
+    ids = ["slate_id", "user_id", "item_id"]
+    assert list(predicted) == [*ids, "click", "click_pred", "watch", "watch_pred"]
+    logged = pd.read_parquet(built_project.impressions).query("split == 'test'")
+    both = predicted.merge(logged, on=ids, validate="one_to_one")
+    assert len(both) == len(logged) == len(predicted)
+    assert both.click.tolist() == both.label_click.tolist()
+    assert both.watch.tolist() == pytest.approx(both.label_watch.tolist(), nan_ok=True)
+
+
+def test_the_metrics_follow_from_the_predictions(built_project):
+    rows = pd.read_parquet(built_project.reports / "predictions.parquet")
+    clicked = rows.dropna()
+    test = json.loads((built_project.reports / "metrics.json").read_bytes())["test"]
+    assert [test["click"]["auc"], test["click"]["logloss"], test["watch"]["mae"]] == pytest.approx(
+        [
+            roc_auc_score(rows.click, rows.click_pred),
+            log_loss(rows.click, rows.click_pred),
+            mean_absolute_error(clicked.watch, clicked.watch_pred),
+        ],
+        rel=1e-5,
+    )
+    points = pd.read_json(built_project.reports / "calibration.json")
+    assert points.observed @ points.rows == pytest.approx(rows.click.sum(), abs=0.01)
+
+
+def test_a_second_run_writes_the_same_bytes(built_project, tmp_path):
+    copy = Project(shutil.copytree(built_project.root, tmp_path / "copy", symlinks=True))
+    shutil.rmtree(copy.reports)
+    evaluate.run(copy, load_params(copy.params_file))
+    written = {path.name: path.read_bytes() for path in copy.reports.iterdir()}
+    assert len(written) == 4
+    assert written == {name: (built_project.reports / name).read_bytes() for name in written}
