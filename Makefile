@@ -25,7 +25,7 @@ bench: setup  ## all benchmarks, at full size
 	$(BIN)/python benchmarks/serving/run.py
 
 setup: .venv/has-dev  ## Python packages into .venv; Java and Redis
-	@scripts/install-servers.sh
+	@sh scripts/install-servers.sh
 	@$(BIN)/slaterank setup
 
 pipeline: setup
@@ -39,5 +39,5 @@ pins: setup  ## bring constraints.txt into line with pyproject.toml
 		--no-annotate --custom-compile-command "make pins" --quiet --output-file constraints.txt
 
 .venv/has-%: pyproject.toml constraints.txt
-	@scripts/install-python.sh $*
+	@sh scripts/install-python.sh $*
 	@touch $@
