@@ -89,6 +89,14 @@ def test_a_click_after_its_impression_is_in_redis_when_acknowledged(live, online
     assert (user["user_impressions"], user["user_click_rate"], user["group"]) == (4, 0.25, "gu")
 
 
+def test_a_bad_body_leaves_those_posted_with_it_unharmed(live, online):
+    bodies = [shown("s", "u", ["c"], context={"dropped": 1}), b"[]", shown("t", "v", ["d"])]
+    first, bad, last = live.post_together(bodies, retired_context={"dropped"})
+    assert first == last == Receipt(received=1, new=1, applied=True)
+    assert bad.status == 400
+    assert [online.user(user)["recent_items"][-1] for user in "uv"] == ["c", "d"]
+
+
 def test_a_repeat_counts_once_and_leaves_the_log_as_it_is(project, live, online, logs):
     body = shown("s", "new", ["a"], logs.at(5), context={"device": "tv"})
     live.post(body)

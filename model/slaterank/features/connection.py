@@ -75,11 +75,11 @@ def _client(url: str, timeout_s: float) -> Redis:
     }
     options.pop("project", None)
     if topology == "cluster":
-        cluster = RedisCluster(startup_nodes=[ClusterNode(*node) for node in nodes], **options)
-        return cast(Redis, cluster)
+        known = [ClusterNode(*node) for node in nodes]  # type: ignore[no-untyped-call]
+        return cast(Redis, RedisCluster(startup_nodes=known, **options))
     if topology == "sentinel":
         own = {"username": None, "password": options.pop("sentinel_password", None), "db": 0}
-        sentinel = Sentinel(nodes, sentinel_kwargs=options | own, **options)
+        sentinel: Any = Sentinel(nodes, sentinel_kwargs=options | own, **options)  # type: ignore[no-untyped-call]
         return cast(Redis, sentinel.master_for(master))
     [(host, port)] = nodes
     return Redis(host, port, **options)

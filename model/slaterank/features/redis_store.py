@@ -14,7 +14,7 @@ from feast.infra.supported_async_methods import SupportedAsyncMethods
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 from feast.types import FeastType
-from google.protobuf.timestamp_pb2 import Timestamp
+from google.protobuf.timestamp_pb2 import Timestamp  # type: ignore[import-untyped]
 from redis import Redis
 
 from slaterank import columns
@@ -153,4 +153,4 @@ class UrlRedisOnlineStore(RedisOnlineStore):
 
 def _stamp(micros: int) -> bytes:
     seconds, rest = divmod(micros, 1_000_000)
-    return Timestamp(seconds=seconds, nanos=rest * 1000).SerializeToString()
+    return bytes(Timestamp(seconds=seconds, nanos=rest * 1000).SerializeToString())

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from feast import FeatureStore, RepoConfig
 
@@ -95,9 +95,8 @@ def _retrieve(
     entities = rows.select(*keys, rows[columns.SHOWN_AT].alias(columns.STAMP)).distinct()
     # Feast cuts the views off at the latest entity time, which it takes in the driver's time zone.
     beyond = entities.selectExpr(f"max({columns.STAMP}) + INTERVAL 1 DAY AS {columns.STAMP}")
-    job = store.get_historical_features(
-        entities.unionByName(beyond, allowMissingColumns=True), refs
-    )
+    frame: Any = entities.unionByName(beyond, allowMissingColumns=True)
+    job = store.get_historical_features(frame, refs)
     assert isinstance(job, SparkRetrievalJob)
     found = job.to_spark_df().withColumnRenamed(columns.STAMP, columns.SHOWN_AT)
     features = [ref.partition(":")[2] for ref in refs]

@@ -36,7 +36,7 @@ def serialize(column: pa.ChunkedArray, dtype: FeastType) -> list[bytes]:
     if field.endswith("_list_val"):
         return _serialize_lists(column.combine_chunks(), field)
     coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-    distinct = [Value(**{field: v}).SerializeToString() for v in coded.dictionary.to_pylist()]
+    distinct = [_serialized(field, v) for v in coded.dictionary.to_pylist()]
     return [distinct[index] for index in coded.indices.to_numpy().tolist()]
 
 
@@ -48,6 +48,10 @@ def _serialize_lists(lists: pa.ListArray, field: str) -> list[bytes]:
     ends = np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy()).tolist()
     present = lists.is_valid().to_numpy(zero_copy_only=False).tolist()
     return [
-        Value(**{field: {"val": elements[start:end]}}).SerializeToString() if valid else b""
+        _serialized(field, {"val": elements[start:end]}) if valid else b""
         for start, end, valid in zip([0, *ends], ends, present, strict=False)
     ]
+
+
+def _serialized(field: str, value: Any) -> bytes:
+    return bytes(Value(**{field: value}).SerializeToString())

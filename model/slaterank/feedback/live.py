@@ -4,6 +4,7 @@ import logging
 import sqlite3
 import threading
 import time
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from typing import Self
 
@@ -14,10 +15,9 @@ from slaterank.database import connect
 from slaterank.features.connection import REDIS_ERRORS
 from slaterank.features.feedback_log import FeedbackLog
 from slaterank.features.redis_store import Keyspace
-from slaterank.features.snapshot import Snapshot
 from slaterank.feedback.materialize import rebuild
 from slaterank.feedback.messages import Receipt, parse_feedback
-from slaterank.feedback.publication import Publication, lock, published
+from slaterank.feedback.publication import Publication, lock, published, published_schema
 from slaterank.project import Project
 from slaterank.ranking.messages import RequestError
 
@@ -55,13 +55,30 @@ class LiveFeedback:
         self._closing.set()
         self._resources.close()
 
-    def post(self, body: bytes | bytearray) -> Receipt:
-        """Store the feedback in a JSON body and apply it. An outage of Redis does not delay it."""
-        with lock(self._project, "users"):
-            schema = (published(self._project) or Snapshot(self._project.root)).queries.of
-        rows = parse_feedback(body, schema)
-        new = self.store(rows)
-        return Receipt(len(rows), new, applied=self._redis_answers and self.apply())
+    def post(self, body: bytes | bytearray, retired_context: Collection[str] = ()) -> Receipt:
+        """Store the feedback in a JSON body, and apply it unless Redis is known to be away."""
+        [result] = self.post_together([body], retired_context)
+        if isinstance(result, RequestError):
+            raise result
+        return result
+
+    def post_together(
+        self, bodies: Iterable[bytes | bytearray], retired_context: Collection[str] = ()
+    ) -> list[Receipt | RequestError]:
+        """`post` for bodies that wait at once: they share one update, which is most of the cost."""
+        schema = published_schema(self._project)
+        results: list[Receipt | RequestError] = []
+        for body in bodies:
+            try:
+                rows = parse_feedback(body, schema, retired_context)
+                results.append(Receipt(len(rows), self.store(rows), applied=False))
+            except RequestError as error:
+                results.append(error)
+        receipts = [result for result in results if isinstance(result, Receipt)]
+        if receipts and self._redis_answers and self.apply():
+            for receipt in receipts:
+                receipt.applied = True
+        return results
 
     def store(self, rows: pa.Table) -> int:
         """Put feedback rows on disk, and return how many of them were new."""

@@ -1,6 +1,6 @@
 """Feedback as it travels in JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -59,16 +59,20 @@ class Receipt(msgspec.Struct):
 _FEEDBACK = msgspec.json.Decoder(Feedback)
 
 
-def parse_feedback(body: bytes | bytearray, schema: Schema) -> pa.Table:
+def parse_feedback(
+    body: bytes | bytearray, schema: Schema, retired_context: Collection[str]
+) -> pa.Table:
     """The body as feedback rows. What has no time happened now."""
-    rows = list(_rows(decode(body, _FEEDBACK), schema, datetime.now(UTC)))
+    rows = list(_rows(decode(body, _FEEDBACK), schema, ContextReader(schema, retired_context)))
     context = [feature.column for feature in schema.attributes["context"]]
     names = [*(rows[0] if rows else ()), *context]
     return pa.table({name: [row.get(name) for row in rows] for name in names})
 
 
-def _rows(feedback: Feedback, schema: Schema, now: datetime) -> Iterator[dict[str, Any]]:
-    read_context = ContextReader(schema)
+def _rows(
+    feedback: Feedback, schema: Schema, read_context: ContextReader
+) -> Iterator[dict[str, Any]]:
+    now = datetime.now(UTC)
     for number, slate in enumerate(feedback.slates):
         where = f"slates[{number}]"
         shared = _keys(slate, now, where) | read_context(slate.context)

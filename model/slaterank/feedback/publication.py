@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
+from slaterank.config.schema import Schema
 from slaterank.features import views
 from slaterank.features.feedback_log import FeedbackLog
 from slaterank.features.redis_store import Keyspace
@@ -38,20 +39,31 @@ def lock(project: Project, name: str) -> Iterator[None]:
 
 def published(project: Project) -> Snapshot | None:
     """The snapshot that was last materialized. It stays in place while either lock is held."""
-    link = project.state / "features" / "current"
+    link = _current(project)
     return Snapshot(link.resolve()) if link.exists() else None
+
+
+def published_schema(project: Project) -> Schema:
+    """The schema of that snapshot, or else of the pipeline's last run. It takes no lock."""
+    link = _current(project)
+    return Snapshot(link if link.exists() else project.root).queries.of
 
 
 def publish(project: Project, snapshot: Snapshot) -> Snapshot:
     """Make a copy of the snapshot the one that all live updates continue."""
-    folder = project.state / "features"
+    current = _current(project)
+    folder = current.parent
     copy = snapshot.link_into(folder / uuid.uuid4().hex)
     link = folder / f"{copy.root.name}.link"
     link.symlink_to(copy.root.name)
-    link.replace(folder / "current")
-    for other in set(folder.iterdir()) - {copy.root, folder / "current"}:
+    link.replace(current)
+    for other in set(folder.iterdir()) - {copy.root, current}:
         shutil.rmtree(other, ignore_errors=True)
     return copy
+
+
+def _current(project: Project) -> Path:
+    return project.state / "features" / "current"
 
 
 @dataclass(frozen=True)
