@@ -79,6 +79,14 @@ def test_small_parts_hold_the_same_rows_and_the_same_bytes_each_time(logs, plain
     assert one == other
 
 
+def test_short_slates_with_long_histories_make_smaller_parts(logs, monkeypatch):
+    monkeypatch.setattr(parts, "PART_ROWS", 60)
+    rows = [logs.slate(f"{user}{n}", user, n, {"a": None})[0] for user in "uv" for n in range(30)]
+    for recent, count in ((3, 1), (30, 2)):
+        project = logs.project(rows, **{"features.history.recent_items": recent})
+        assert len(parts.parts(project.stage("features") / "user_history")) == count
+
+
 def test_a_schema_without_attributes_has_all_five_views(logs):
     project = logs.project(logs.random_slates(2), **{"features.user": {}, "features.item": {}})
     slates, impressions = joined(project)

@@ -19,7 +19,8 @@ def compute_views(project: Project, queries: HistoryQueries) -> None:
     impressions = scan(project.impressions)
     with connect(project.state) as db:
         ranges = [
-            f"(FROM {impressions} WHERE {users})" for users in user_ranges(db, project.impressions)
+            f"(FROM {impressions} WHERE {users})"
+            for users in user_ranges(db, project.impressions, queries.of)
         ]
         whole = {
             views.USER_PROFILE: views.profiles(queries.of, "user", scan(project.profiles("user"))),

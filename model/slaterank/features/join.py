@@ -35,7 +35,7 @@ def join_training_set(project: Project, params: Params) -> None:
         return
     store = open_store(project, params)
     with connect(project.state) as db:
-        ranges = user_ranges(db, project.impressions)
+        ranges = user_ranges(db, project.impressions, params)
         _join_slates(db, store, project, params, ranges)
         _join_impressions(db, store, project, params, ranges)
 
