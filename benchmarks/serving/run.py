@@ -151,7 +151,7 @@ class Bench:
         clicks = [self.click(b["user_id"], b["item_ids"][0]) for b in self.bodies(1, 5000)]
         quiet = run_load(self.port, ranking, 1, 2 * self.seconds)
         posting = pool.submit(
-            run_load, self.port, self.requests(FEEDBACK, clicks), 1, 2 * self.seconds
+            run_load, self.port, self.requests(FEEDBACK, clicks), CONNECTIONS, 2 * self.seconds
         )
         beside = run_load(self.port, ranking, 1, 2 * self.seconds)
         print(

@@ -21,6 +21,7 @@ from slaterank.deploy.state import State
 from slaterank.project import Project
 
 COMMAND = [sys.executable, "-m", "slaterank"]
+HTTP = urllib3.PoolManager(maxsize=8)
 
 
 class Site:
@@ -50,7 +51,8 @@ class Site:
     def refusal(self, *arguments, **env):
         done = self.run(*arguments, **env)
         assert done.returncode == 1, done.stdout + done.stderr
-        [line] = done.stderr.removeprefix("Starting the service...\n").splitlines()
+        progress = ("Starting the service", "materializing")
+        [line] = [line for line in done.stderr.splitlines() if not line.startswith(progress)]
         return line
 
     def start(self):
@@ -77,7 +79,7 @@ class Site:
 
     def post(self, body, model="slaterank", **headers):
         headers = {"Authorization": f"Bearer {self.token}"} | headers
-        return urllib3.request(
+        return HTTP.request(
             "POST",
             f"http://127.0.0.1:{self.port}/predictions/{model}",
             body=body if isinstance(body, bytes) else json.dumps(body),

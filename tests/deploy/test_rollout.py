@@ -9,8 +9,15 @@ from pathlib import Path
 import psutil
 import pytest
 
+from slaterank.config import load_params
+from slaterank.config.model import Model
 from slaterank.deploy.archive import build_archive
+from slaterank.pipeline.stages import Stage
 from slaterank.ranking.loading import load_archive
+from slaterank.training.checkpoint import Checkpoint
+from slaterank.training.dataset import Dataset
+from slaterank.training.export import export
+from slaterank.training.objectives import new_objective
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
 OWN_SERVERS = GUIDE.partition("## Your own TorchServe")[2]
@@ -28,6 +35,7 @@ def plain(site, redis_url, tmp_path_factory):
 
     config = site.project.handlers / "config.properties"
     config.write_text(on_free_ports(config.read_text()) + "default_workers_per_model=1\n")
+    site.env["SLATERANK_SERVE"] = '{"deadline_ms": 500}'
     with site.project.params_file.open("a") as params:
         params.write("\n" + on_free_ports(documented("yaml")))
     scratch = tmp_path_factory.mktemp("t")
@@ -46,16 +54,15 @@ def plain(site, redis_url, tmp_path_factory):
 
 @pytest.fixture
 def successor(make_project):
-    """A model that learns nothing. It drops a context feature, and changes the kind of another."""
-    return make_project(
-        **{
-            "features.context": {"device": "category"},
-            "features.user.tenure_days": "category",
-            "model.learning_rate": 1e-9,
-            "model.epochs": 1,
-            "model.method": "baseline",
-        }
-    )
+    """A model that scores all items alike. It drops a feature, and changes the kind of another."""
+    changes = {"features.context": {"device": "category"}, "features.user.tenure_days": "category"}
+    project = make_project(until="dataset", **changes)
+    params, encoder = load_params(project.params_file), Dataset.load(project.encoded).encoder
+    objective = new_objective(encoder.layout, Model(method="baseline", backbone="fm")).eval()
+    objective.network.heads.slope.zero_()
+    export(Checkpoint(encoder, objective), None, params.as_schema, project.saved_model)
+    Stage.PACKAGE.run(project, params)
+    return project
 
 
 def test_no_request_fails_through_deployments(plain, successor, tmp_path):

@@ -14,6 +14,7 @@ from slaterank.ranking.loading import MODEL_FOLDER
 from slaterank.ranking.model import SavedModel
 
 NAME = "slaterank"
+ARCHIVER = "from model_archiver.model_packaging import generate_model_archive as run; run()"
 
 
 def build_archive(saved_model: Path, handler: Path, archive: Path) -> None:
@@ -33,7 +34,7 @@ def build_archive(saved_model: Path, handler: Path, archive: Path) -> None:
 def _run_archiver(work: Path, version: str) -> None:
     """It globs its paths and clears `$TMPDIR/NAME`, so it gets plain names and its own folder."""
     (work / "out").mkdir()
-    command = [sys.executable, "-m", "model_archiver.model_packaging", "--model-name", NAME]
+    command = [sys.executable, "-c", ARCHIVER, f"--model-name={NAME}"]
     command += [f"--version={version}", "--handler=handler.py", "--extra-files=extra"]
     command += ["--export-path=out", "--archive-format=no-archive"]
     subprocess.run(command, cwd=work, env={**os.environ, "TMPDIR": str(work)}, check=True)

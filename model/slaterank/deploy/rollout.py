@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from slaterank.config.schema import Schema
 from slaterank.deploy.state import State
 from slaterank.deploy.torchserve import FEEDBACK, RANKING, TorchServe, Version
 from slaterank.errors import SlaterankError
@@ -15,10 +14,12 @@ from slaterank.features.online import OnlineFeatures, stored_types
 from slaterank.features.snapshot import Snapshot, take_snapshot
 from slaterank.features.source import FeaturesUnavailableError
 from slaterank.feedback.materialize import materialize
+from slaterank.feedback.publication import published
 from slaterank.ranking.loading import load_archive
 from slaterank.ranking.model import SavedModel
 
 BATCH_SIZE = 8
+FEEDBACK_BATCH_SIZE = 32
 START_SECONDS = 900
 DRAIN_SECONDS = 2
 PROBE = {"user_id": "probe", "item_ids": ["probe"]}
@@ -60,7 +61,7 @@ class Rollout:
         """Register the live archive a second time, once: what takes feedback has no version."""
         live = self.torchserve.live()
         if live and self.torchserve.addresses.feedback and not self.torchserve.live(FEEDBACK):
-            self.torchserve.register(FEEDBACK, live.model_url, batch_size=1)
+            self.torchserve.register(FEEDBACK, live.model_url, FEEDBACK_BATCH_SIZE)
             self.torchserve.scale(FEEDBACK, live.model_version, 1)
             self.wait_for_workers(FEEDBACK, live.model_version)
 
@@ -71,7 +72,7 @@ class Rollout:
             self.load_features(model)
             self._probe(model.version)
             return
-        with self._restoring_features(live, model.schema):
+        with self._restoring_features(live):
             self.load_features(model)
             self._unregister(model.version)
             with ExitStack() as undo:
@@ -90,9 +91,9 @@ class Rollout:
             raise SlaterankError("There is no earlier version to go back to.")
         store = self.torchserve.model_store
         model = self.model_of(min(others, key=lambda v: (store / v.model_url).stat().st_mtime))
-        with self._restoring_features(live, model.schema), ExitStack() as undo:
+        with self._restoring_features(live), ExitStack() as undo:
             undo.callback(self.torchserve.scale, RANKING, model.version, 0)
-            self._restore_features(model.version, self.model_of(live).schema)
+            self._restore_features(model.version)
             self._switch(model, live.min_workers)
             undo.pop_all()
         self._retire(live.model_version)
@@ -156,20 +157,20 @@ class Rollout:
                 shutil.rmtree(snapshot)
 
     @contextmanager
-    def _restoring_features(self, live: Version | None, incoming: Schema) -> Iterator[None]:
+    def _restoring_features(self, live: Version | None) -> Iterator[None]:
         """If the change fails, give the live version back the features that it had."""
         try:
             yield
         except BaseException:
             if live:
-                self._restore_features(live.model_version, incoming)
+                self._restore_features(live.model_version)
             raise
 
-    def _restore_features(self, version: str, current: Schema) -> None:
+    def _restore_features(self, version: str) -> None:
         """Under one schema the newer features serve both versions, and they stay."""
-        folder = self.state.snapshots / version
-        if folder.is_dir() and Snapshot(folder).queries.of != current:
-            materialize(self.state.project, Snapshot(folder), self.redis_url)
+        own, current = Snapshot(self.state.snapshots / version), published(self.state.project)
+        if own.root.is_dir() and (current is None or current.queries.of != own.queries.of):
+            materialize(self.state.project, own, self.redis_url)
 
 
 def _file_name(version: str) -> str:

@@ -49,12 +49,14 @@ class RankingWorker:
         self._ranker = Ranker(model, self._features, retired)
         self._counts = self._ranker.counts
         self._metrics = Metrics(model.version)
-        self._encode = msgspec.json.Encoder().encode
         self._updated_at: float | None = None
         _repeat(self._refresh, settings.refresh_seconds)
         _repeat(self._report, FLUSH_SECONDS)
 
-    def respond(self, body: bytes | None, request_id: str) -> Response:
+    def respond(self, bodies: list[bytes | None], request_ids: list[str]) -> list[Response]:
+        return list(map(self._rank, bodies, request_ids))
+
+    def _rank(self, body: bytes | None, request_id: str) -> Response:
         start = time.perf_counter()
         self._counts["requests"] += 1
         try:
@@ -63,13 +65,11 @@ class RankingWorker:
             ranking = self._ranker.answer(parse_request(body), request_id)
         except Exception as error:
             self._counts["errors"] += 1
-            if not isinstance(error, RequestError):
-                raise
-            return _refusal(error.status, error)
+            return _response(error)
         self._counts["degraded"] += ranking.degraded
-        answer = self._encode(ranking)
+        response = _response(ranking)
         self._metrics.observe_latency(time.perf_counter() - start)
-        return 200, answer
+        return response
 
     def _refresh(self) -> None:
         with suppress(FeaturesUnavailableError):
@@ -88,16 +88,15 @@ class FeedbackWorker:
         from slaterank.feedback.live import LiveFeedback
 
         os.nice(FEEDBACK_NICENESS)
+        self._state = State(project)
         self._feedback = LiveFeedback(project, redis_url)
         self._feedback.start()
 
-    def respond(self, body: bytes | None, request_id: str) -> Response:
-        if body is None:
-            return _refusal(400, NOT_JSON)
-        try:
-            return 200, msgspec.json.encode(self._feedback.post(body))
-        except RequestError as error:
-            return _refusal(error.status, error)
+    def respond(self, bodies: list[bytes | None], request_ids: list[str]) -> list[Response]:
+        """A batch shares one update of Redis, which is most of what a small post costs."""
+        sent = [body for body in bodies if body is not None]
+        results = iter(self._feedback.post_together(sent, self._state.context_names()))
+        return [_response(RequestError(NOT_JSON) if b is None else next(results)) for b in bodies]
 
 
 def start_worker(context: Any) -> RankingWorker | FeedbackWorker:
@@ -132,8 +131,13 @@ def _trim_torchserve(context: Any) -> None:
     otf_message_handler._retrieve_buffer = lambda connection, size: buffered(connection).read(size)
 
 
-def _refusal(status: int, reason: object) -> Response:
-    return status, msgspec.json.encode({"error": str(reason)})
+def _response(result: object) -> Response:
+    if isinstance(result, RequestError):
+        return result.status, msgspec.json.encode({"error": str(result)})
+    if isinstance(result, Exception):
+        logging.error("A request failed.", exc_info=result)
+        return 500, msgspec.json.encode({"error": "The request failed; see torchserve.log."})
+    return 200, msgspec.json.encode(result)
 
 
 def _repeat(job: Callable[[], None], seconds: float) -> None:
