@@ -8,10 +8,10 @@ reads both back. Rows are those written to the four online views. Imports are no
 """
 
 import argparse
-import os
 import resource
 import sys
 import time
+from contextlib import chdir
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -29,7 +29,6 @@ SAMPLE = 1_000
 
 def stock_store(project, url, name):
     """Feast's own stores, with keys under the project name `name`."""
-    os.chdir(project.feature_repo)
     redis = urlsplit(url)
     connection = f"{redis.hostname}:{redis.port},password={redis.password}"
     config = RepoConfig(
@@ -56,7 +55,8 @@ def run_ours(project, url):
 
 def run_stock(project, url):
     store = stock_store(project, url, "stock")
-    return cost(lambda: store.materialize(datetime.fromtimestamp(0, UTC), datetime.now(UTC)))
+    with chdir(project.feature_repo):  # where the stock store looks for the views' files
+        return cost(lambda: store.materialize(datetime.fromtimestamp(0, UTC), datetime.now(UTC)))
 
 
 def read_back(project, url, name):
@@ -83,14 +83,14 @@ def main():
     arguments = parser.parse_args()
 
     with project_and_redis(arguments.stock_users, arguments.scratch) as small:
-        rows = apart(online_rows, small[0])
+        rows = online_rows(small[0])
         results = [("stock Feast", arguments.stock_users, rows, *apart(run_stock, *small))]
         results.append(("slaterank", arguments.stock_users, rows, *apart(run_ours, *small)))
-        if apart(read_back, *small, "stock") != apart(read_back, *small, "slaterank"):
+        if read_back(*small, "stock") != read_back(*small, "slaterank"):
             raise SystemExit("Plain Feast reads other values from slaterank's materialization.")
     if arguments.users > arguments.stock_users:
         with project_and_redis(arguments.users, arguments.scratch) as large:
-            rows = apart(online_rows, large[0])
+            rows = online_rows(large[0])
             results.append(("slaterank", arguments.users, rows, *apart(run_ours, *large)))
 
     print("| | simulated users | seconds | rows/s | against stock | peak memory |")

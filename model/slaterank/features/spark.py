@@ -65,7 +65,7 @@ def join_training_set(project: Project, schema: Schema) -> None:
         pieces = spark.sql(f"""
             SELECT user_id,
                 printf('%09d', (sum(n) OVER (ORDER BY user_id) - n) DIV {parts.PART_ROWS}) AS _piece
-            FROM (SELECT user_id, {parts.user_weight(schema)} AS n FROM impressions GROUP BY user_id)
+            FROM (SELECT user_id, {parts.user_weight(schema)} AS n FROM impressions GROUP BY 1)
         """)
         slates = impressions.where("position = 0").select(*slate_columns(schema))
         shown = impressions.select(*impression_columns(schema))
