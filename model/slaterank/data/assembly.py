@@ -1,5 +1,7 @@
 """From raw tables to the table `impressions` and the two profiles."""
 
+import duckdb
+
 from slaterank import columns
 from slaterank.config import Params
 from slaterank.config.schema import Feature, Side
@@ -12,7 +14,10 @@ from slaterank.data.source import Source
 from slaterank.data.splits import split_after_feedback, split_of_logged_row
 from slaterank.errors import SlaterankError
 from slaterank.features.feedback_log import merged, with_feedback
+from slaterank.progress import track
 from slaterank.project import Project
+
+PIECE_ROWS = 500_000
 
 
 def read_tables(intake: Intake) -> list[Profile]:
@@ -22,9 +27,10 @@ def read_tables(intake: Intake) -> list[Profile]:
     logged: dict[Side, list[Feature]] = {profile.side: profile.logged for profile in profiles}
     logged["context"] = params.attributes["context"]
     source = load_impressions(intake, [feature for side in logged.values() for feature in side])
+    tables: dict[Side, Source | None] = {profile.side: profile.source for profile in profiles}
     for side, features in logged.items():
-        for feature in features:
-            source.expect_column(feature.name, f"features.{side}")
+        for feature in (f for f in features if f.name not in source.columns):
+            (tables.get(side) or source).expect_column(feature.name, f"features.{side}")
     if "events" not in intake.tables:
         for name, task in params.tasks.items():
             source.expect_column(task.column, f"tasks.{name}.column")
@@ -45,27 +51,40 @@ def read_tables(intake: Intake) -> list[Profile]:
 
 
 def build_impressions(intake: Intake, project: Project) -> None:
-    """Make the tables `impressions` and `slates`. Repeats merge by the rule that feedback uses."""
+    """Make `impressions`, with the feedback and the splits, and the table `slates`."""
     db, params = intake.db, intake.params
-    given = (
-        ""
-        if params.split.by != "column"
-        else """JOIN (
-        SELECT slate_id, item_id, min(split) AS given_split FROM rows GROUP BY ALL
-    ) USING (slate_id, item_id)"""
-    )
-    db.execute(f"""
-        CREATE VIEW reports AS SELECT * EXCLUDE (split) FROM rows;
-        CREATE VIEW nothing_yet AS SELECT {", ".join(_stored(params))} FROM rows LIMIT 0;
-        CREATE TABLE logged AS
-        SELECT m.* REPLACE ({split_of_logged_row(params.split)} AS split)
-        FROM ({merged(params, "nothing_yet", "reports")}) m {given}""")
+    _merge_repeats(db, params)
     relation = with_feedback(db, project, params, "logged")
     db.execute(
         f"CREATE TABLE slates AS SELECT slate_id, shown_at FROM {relation} WHERE position = 0"
     )
     db.execute(f"""CREATE VIEW impressions AS SELECT {", ".join(_stored(params))} FROM (
         SELECT * REPLACE ({split_after_feedback(db, params.split)} AS split) FROM {relation})""")
+
+
+def _merge_repeats(db: duckdb.DuckDBPyConnection, params: Params) -> None:
+    """Make the table `logged`, by the rule that merges feedback.
+
+    DuckDB cannot spill the text that this rule aggregates, so it gets a few users at a time.
+    """
+    stored = ", ".join(_stored(params))
+    pieces = db.table("rows").shape[0] // PIECE_ROWS + 1
+    db.execute(f"""
+        CREATE TABLE pieces AS
+        SELECT {stored}, hash(user_id) % {pieces} AS _piece FROM rows ORDER BY _piece;
+        CREATE TABLE logged AS
+        SELECT * EXCLUDE (_piece) REPLACE (position::INT AS position) FROM pieces LIMIT 0;
+        CREATE TABLE nothing AS FROM logged""")
+    for piece in track(range(pieces), "Forming slates"):
+        rows = f"FROM pieces WHERE _piece = {piece}"
+        db.execute(f"CREATE OR REPLACE VIEW reports AS SELECT * EXCLUDE (_piece, split) {rows}")
+        slates = f"({merged(params, 'nothing', 'reports')}) merged"
+        if params.split.by == "column":
+            given = f"SELECT slate_id, item_id, min(split) AS _given {rows} GROUP BY ALL"
+            slates += f" JOIN ({given}) USING (slate_id, item_id)"
+        db.execute(f"""INSERT INTO logged BY NAME
+            SELECT merged.* REPLACE ({split_of_logged_row(params.split)} AS split) FROM {slates}""")
+    db.execute("DROP TABLE pieces")
 
 
 def _stored(params: Params) -> list[str]:

@@ -97,12 +97,8 @@ def check_own(judge: Judge, findings: Findings, key: str, own: Expectation, cell
     kind = own.expect.removeprefix("expect_")
     name = f"{kind.replace('_', ' ')} {own.arguments or ''}".strip()
     try:
-        configuration = ExpectationConfiguration(
-            type=f"expect_{kind}", kwargs={**own.arguments, "column": own.column}
-        )
-        expectation = configuration.to_domain_obj()
         frame = pq.read_table(cells, columns=["value"]).rename_columns([own.column]).to_pandas()
-        [result] = judge(frame, [expectation])
+        [result] = judge(frame, [_build(kind, own, frame[own.column].dtype.kind == "M")])
     except (GreatExpectationsError, ValueError, TypeError) as error:
         reason = " ".join(str(error.__cause__ or error).split())
         return findings.refuse(name, own.column, f"params.yaml: `{key}` cannot run: {reason}.")
@@ -119,6 +115,14 @@ def check_own(judge: Judge, findings: Findings, key: str, own: Expectation, cell
         problem = f"The {own.table}, column `{own.column}`: `{kind}` found {seen!s:.200}; {remedy}."
         findings.refuse(name, own.column, problem)
     return None
+
+
+def _build(kind: str, own: Expectation, of_times: bool) -> gxe.Expectation:
+    arguments: dict[str, object] = {**own.arguments, "column": own.column}
+    for bound in ("min_value", "max_value"):
+        if of_times and isinstance(time := arguments.get(bound), str):
+            arguments[bound] = pd.to_datetime(time, utc=True).tz_localize(None).to_pydatetime()
+    return ExpectationConfiguration(type=f"expect_{kind}", kwargs=arguments).to_domain_obj()
 
 
 def _exception(result: ExpectationValidationResult) -> str:

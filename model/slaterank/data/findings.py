@@ -85,4 +85,5 @@ def failures_on_page(project: Project) -> Iterator[None]:
         page = project.reports / "checks.html"
         write_checks_page(error.checks, page)
         where = page.relative_to(project.root)
-        raise SlaterankError(f"{error}\nSee {where} for examples.") from None
+        shown = any(check.examples for check in error.checks)
+        raise SlaterankError(str(error) + f"\nSee {where} for examples." * shown) from None

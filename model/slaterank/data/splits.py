@@ -11,7 +11,7 @@ from slaterank.config.data import Split
 def split_of_logged_row(split: Split) -> str:
     """MD5, unlike DuckDB's own hash, is the same in every version."""
     if split.by == "column":
-        return "given_split"
+        return "_given"
     if split.by == "time":
         return "NULL::VARCHAR"
     keys = "slate_id" if split.by == "slate" else "slate_id, item_id"

@@ -25,7 +25,6 @@ def run(project: Project, params: Params) -> None:
     with failures_on_page(project), open_data(project, params) as intake:
         console.print("Reading the logs")
         profiles = read_tables(intake)
-        console.print("Forming slates")
         build_impressions(intake, project)
         ordered = "FROM impressions ORDER BY user_id, shown_at, slate_id, position"
         _write(intake.db.sql(ordered), project.impressions)

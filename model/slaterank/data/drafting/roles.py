@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from slaterank.config.data import Columns
 from slaterank.data import values
 from slaterank.data.drafting import words
-from slaterank.data.drafting.sample import Column, Sample
+from slaterank.data.drafting.sample import MOSTLY, Column, Sample
 from slaterank.data.lists import unfold_slates
 
 USUAL_SLATE_ITEMS = 500
@@ -69,7 +69,7 @@ def find_roles(logs: Sample, known: Roles, declared: Columns, unfolded: bool) ->
     named = [c for c in spare if c.is_named(words.SLATE) and _is_id(logs, c)]
     slate = (
         logs.named(declared.slate)
-        or only(c for c in slates if c in named)
+        or only(c for c in slates if c.is_named(words.SLATE))
         or (None if unfolded else max(slates, key=lambda c: c.distinct, default=None))
         or only(named)
     )
@@ -106,16 +106,13 @@ def _is_id(logs: Sample, column: Column) -> bool:
 
 def _groups_rows(logs: Sample, known: Roles, column: Column) -> bool:
     """Whether each of its values is one user at one moment."""
-    if (
-        not (known.user and known.time)
-        or column.is_date
-        or not logs.is_steady(known.user, column.sql)
-    ):
+    if not (known.user and known.time and logs.repeats(column.sql)) or column.is_date:
         return False
-    if column.mentions(words.OUTCOME) or column.mentions(words.TIME):
+    shared = logs.group_size(column.sql) > logs.group_size(f"{column.sql}, {known.user.sql}")
+    if shared or column.mentions(f"{words.OUTCOME}|{words.TIME}"):
         return False
     time = values.read_time(logs.source, known.time.name).value
-    [(brief,)] = logs.source.db.sql(f"""SELECT avg(brief::INT) > 0.9 FROM (
+    [(brief,)] = logs.source.db.sql(f"""SELECT avg(brief::INT) >= {MOSTLY} FROM (
         SELECT epoch(max({time})) - epoch(min({time})) <= {SLATE_SECONDS} AS brief
         FROM {logs.source.table} GROUP BY {column.sql})""").fetchall()
     return bool(brief)

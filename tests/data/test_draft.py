@@ -1,0 +1,133 @@
+"""What `slaterank init` takes each column for."""
+
+import pytest
+from ruamel.yaml import YAML
+
+from slaterank.config import parse_params
+from slaterank.config.data import Data
+from slaterank.data.draft import draft
+from slaterank.pipeline import ingest
+
+NAMES = {"slate_id": "Page View", "user_id": "shopper", "item_id": "sku", "shown_at": "ts"}
+
+
+@pytest.fixture
+def drafted(logs):
+    """The draft's values. It must be complete, and `ingest` must take it as it stands."""
+
+    def make(impressions="logs.csv", **tables):
+        result = draft(impressions, root=logs.project.root, **tables)
+        assert result.unresolved == []
+        values = YAML(typ="safe", pure=True).load(result.text)
+        ingest.run(logs.project, parse_params(values))
+        return values
+
+    return make
+
+
+def table(columns, delimiter=","):
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    return "".join(delimiter.join(map(str, row)) + "\n" for row in rows)
+
+
+def slates_of(shop):
+    return [{name: cells[n : n + 4] for name, cells in shop.items()} for n in range(0, 1200, 4)]
+
+
+def test_roles_features_and_tasks(logs, shop, drafted):
+    columns = {NAMES.get(name, name): cells for name, cells in shop.items()}
+    columns |= {
+        "slot": [1, 2, 3, 4] * 300,
+        "tier: <b>": [user[-1] + "x" for user in shop["user_id"]],
+    }
+    logs.write("logs.csv", table(columns))
+    items = range(30)
+    skus = {"id": [f"i{n}" for n in items], "name": [f"Thing {n}" for n in items]}
+    skus |= {"price": [n + 0.5 for n in items], "tags": [f"t{n % 3}|t{n % 5}" for n in items]}
+    skus |= {"aisle": [f"0{n % 4}" for n in items], "total_clicks": list(items)}
+    logs.write("skus.csv", table(skus, ";"))
+    values = drafted(items="skus.csv")
+    assert values["data"]["columns"] == {
+        **{"user": "shopper", "item": "sku", "time": "ts", "slate": "Page View"},
+        **{"position": "slot", "item_key": "id"},
+    }
+    assert values["features"] == {
+        "user": {"tier: <b>": "category"},
+        "item": {"aisle": "category", "price": "number", "tags": "categories"},
+        "context": {"device": "category"},
+    }
+    assert values["tasks"] == {
+        "clicked": {"column": "clicked", "kind": "binary"},
+        "watch_s": {"column": "watch_s", "kind": "regression", "given": "clicked"},
+    }
+
+
+def test_no_outcome_is_a_feature_whatever_its_name(logs, shop, drafted):
+    totals = [sum(slate["clicked"]) for slate in slates_of(shop) for _ in range(4)]
+    hidden = {"x1": totals, "x2": ["abc"[click] for click in shop["clicked"]]}
+    hidden |= {"x3": [int(n == 7) for n in range(1200)], "x4": shop.pop("watch_s")}
+    logs.write("logs.csv", table(shop | hidden))
+    assert drafted()["features"] == {"user": {}, "item": {}, "context": {"device": "category"}}
+
+
+def test_what_cannot_be_told_is_asked_for(logs, shop):
+    columns = {"a": shop["user_id"], "b": shop["item_id"], "when": ["03/04/2024"] * 1200}
+    logs.write("logs.csv", table(columns | {"p": shop["clicked"], "q": shop["clicked"][::-1]}))
+    result = draft("logs.csv", root=logs.project.root)
+    for key in "data.columns.user", "data.columns.item", "data.format.time", "tasks":
+        assert any(f"`{key}`" in line for line in result.unresolved)
+    values = YAML(typ="safe", pure=True).load(result.text)
+    assert (values["data"]["columns"], values["tasks"]) == ({"time": "when"}, {})
+
+    declared = Data(columns={"user": "a", "item": "b"}, format={"time": "%d/%m/%Y"})
+    assert len(draft("logs.csv", root=logs.project.root, declared=declared).unresolved) == 1
+
+
+def test_ratings(logs, shop, drafted):
+    stars = [n * 7 % 5 + 1 for n in range(1200)]
+    columns = {"userId": shop["user_id"], "movieId": shop["item_id"], "rating": stars}
+    logs.write("logs.csv", table(columns | {"timestamp": range(1_700_000_000, 1_700_001_200)}))
+    values = drafted()
+    assert values["data"]["slate_size"] == 20
+    assert values["tasks"] == {
+        "like": {"column": "rating", "kind": "binary", "threshold": 4},
+        "rating": {"column": "rating", "kind": "graded"},
+    }
+
+
+@pytest.mark.parametrize("name", ["logs.csv", "logs.jsonl"])
+def test_a_row_per_slate(logs, shop, drafted, name):
+    rows = [
+        {"request": slate["slate_id"][0], "member": slate["user_id"][0]}
+        | {"at": slate["shown_at"][0], "device": slate["device"][0], "products": slate["item_id"]}
+        | {"taps": [i for i, c in zip(slate["item_id"], slate["clicked"], strict=True) if c]}
+        for slate in slates_of(shop)
+    ]
+    columns = {key: [row[key] for row in rows] for key in rows[0]}
+    columns |= {key: [";".join(cell) for cell in columns[key]] for key in ("products", "taps")}
+    logs.write(name, rows if name == "logs.jsonl" else table(columns))
+    values = drafted(name)
+    assert (values["data"]["row"], values["data"]["columns"]["slate"]) == ("slate", "request")
+    assert values["features"]["context"] == {"device": "category"}
+    assert sum(logs.rows("label_taps")) == sum(shop["clicked"])
+
+
+def test_events_and_dated_users(logs, shop, drafted):
+    clicked, watch = shop.pop("clicked"), shop.pop("watch_s")
+    logs.write("logs.csv", table(shop))
+    events = [
+        {"slate_id": shop["slate_id"][n], "product": shop["item_id"][n], "action": action}
+        | ({"seconds": watch[n]} if action == "play" else {})
+        for n in range(1200)
+        for action in ["click", "play"][: clicked[n] * (1 + n % 2)]
+    ]
+    logs.write("events.jsonl", events)
+    logs.write("users.csv", "user_id,updated,plan\nu0,2020-01-01,free\nu0,2021-01-01,paid\n")
+    values = drafted(events="events.jsonl", users="users.csv")
+    assert values["tasks"] == {
+        "click": {"column": "click", "kind": "binary"},
+        "play": {"column": "play", "kind": "binary"},
+        "play_value": {"column": "play", "kind": "regression", "given": "play"},
+    }
+    assert sum(logs.rows("label_click")) == sum(clicked)
+    assert logs.rows("plan", side="user")[:2] == ["free", "paid"]
