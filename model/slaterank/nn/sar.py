@@ -5,6 +5,7 @@ sees `SlatePath`.
 """
 
 import torch
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
@@ -33,26 +34,34 @@ class UserPath(nn.Module):
 
 class SlatePath(nn.Module):
     def __init__(
-        self, encoder: str, user_width: int, latent_dim: int, dim: int, *, plus: bool
+        self, encoder: str, user_width: int, latent_dim: int, fields: int, dim: int, *, plus: bool
     ) -> None:
         super().__init__()
         self.plus = plus
         self.pooling = SLATE_ENCODERS[encoder](dim)
-        self.encoder = Perceptron([user_width, 2 * dim if plus else dim], latent_dim)
+        self.encoder = Perceptron([user_width, dim, *([fields] if plus else [])], latent_dim)
 
     def slate_latent(self, slate: Tensor, mask: Tensor, user: Tensor, target: Tensor) -> Tensor:
         """Equation 10: l_s [slates, items or 1, latent_dim]
 
-        `slate` is e_s of equation 9, and `target` the same embedding of the items to be scored,
-        both [slates, items, dim]. `sar_plus` adds the product of the target with the slate's
-        sum: attention averages, and so cannot tell one similar neighbour from five.
+        `slate` is e_s of equation 9, and `target` the same embeddings of the items to be scored.
+        Both are [slates, items, fields, dim].
         """
-        pooled = self.pooling(slate, mask)
+        pooled = self.pooling(slate.sum(-2), mask)
         if self.plus:
-            crowding = target * (slate * mask.unsqueeze(-1)).sum(1, keepdim=True)
-            pooled = torch.cat([pooled.expand_as(crowding), crowding], -1)
+            return normalize(self.encoder(user, pooled, crowding(slate, mask, target)), dim=-1)
         latent: Tensor = self.encoder(user, pooled)
-        return normalize(latent, dim=-1) if self.plus else latent
+        return latent
+
+
+@torch.no_grad()
+def crowding(slate: Tensor, mask: Tensor, target: Tensor) -> Tensor:
+    """How much of the slate is like the target, in each field: [slates, items, fields]
+
+    Attention averages, and so cannot tell one similar neighbour from five. This sum of cosines can.
+    """
+    total = (normalize(slate, dim=-1) * mask[..., None, None]).sum(1, keepdim=True)
+    return (normalize(target, dim=-1) * total).sum(-1) / mask.sum(1).sqrt()[:, None, None]
 
 
 def similarity_loss(user_latent: Tensor, slate_latent: Tensor, rows: Tensor) -> Tensor:

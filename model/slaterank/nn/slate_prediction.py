@@ -9,20 +9,23 @@ from slaterank.nn.network import UserSide
 
 
 class SlatePrediction(nn.Module):
-    """A softmax over the batch's items, which are a sample of the catalogue by popularity.
-
-    It needs no further lookups, and its cost does not depend on the catalogue's size.
-    """
-
     def __init__(self, layout: Layout, user_width: int, model: Model) -> None:
         super().__init__()
         self.query = nn.Linear(model.latent_dim, model.embedding_dim)
 
     def forward(self, user: UserSide, user_latent: Tensor, shown: Tensor, mask: Tensor) -> Tensor:
-        """shown [slates, items, fields, dim]; mask [slates, items] -> the summed cross entropy"""
-        query = user.fields.sum(-2) + self.query(user_latent)
-        keys = shown.sum(-2)
-        logits = query.squeeze(1) @ keys.flatten(0, 1).T + ~mask.flatten() * MASKED
-        own = (query * keys).sum(-1)
-        loss: Tensor = ((logits.float().logsumexp(-1, keepdim=True) - own) * mask).sum()
-        return loss
+        """shown [slates, items, fields, dim]; mask [slates, items]"""
+        return in_batch_loss(user.fields.sum(-2) + self.query(user_latent), shown.sum(-2), mask)
+
+
+def in_batch_loss(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
+    """The cross entropy of picking each slate's own items from among those of the whole batch.
+
+    The batch is a sample of the catalogue by popularity. It needs no further lookups, and its
+    cost does not depend on the catalogue's size.
+
+    queries [slates, 1, dim]; keys [slates, items, dim]; mask [slates, items]
+    """
+    logits = (queries.squeeze(1) @ keys.flatten(0, 1).T).float() + ~mask.flatten() * MASKED
+    own = logits.log_softmax(-1).unflatten(1, mask.shape).diagonal().T
+    return -(own * mask).sum()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from slaterank.config.model import Rerank
 from slaterank.ranking.graph import Graph
 
-MAX_PENALTY = 1.5  # per item of the same category, in standard deviations of the scores
+MAX_PENALTY = 3.0  # per item of the same category, in standard deviations of the scores
 MAX_NOISE = 0.3
 
 

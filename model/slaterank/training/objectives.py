@@ -96,9 +96,9 @@ class Sar(Baseline):
         self.slate_embedding = (
             self.network.item_embedding if plus else FieldEmbedding(layout.item, dim)
         )
-        self.slate_path = SlatePath(
-            model.slate_encoder, self.network.user_width, model.latent_dim, dim, plus=plus
-        )
+        self.slate_fields = [0, layout.category] if layout.category else [0]
+        widths = self.network.user_width, model.latent_dim, len(self.slate_fields), dim
+        self.slate_path = SlatePath(model.slate_encoder, *widths, plus=plus)
 
     def forward(self, batch: Batch) -> Tensor:
         sides = self.sides(batch)
@@ -125,8 +125,7 @@ class Sar(Baseline):
 
     def _describe(self, fields: Tensor) -> Tensor:
         """Equation 9: an item of the slate is its id and its category."""
-        category = self.layout.category
-        return fields[:, :, 0] + fields[:, :, category] if category else fields[:, :, 0]
+        return torch.stack([fields[:, :, field] for field in self.slate_fields], -2)
 
 
 class SarPlus(Sar):

@@ -9,8 +9,9 @@ import hashlib
 import statistics
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import optuna
 import torch
@@ -42,10 +43,11 @@ class Job:
     model: Model
     shuffled: bool = False
 
-    def fit(
-        self, settings: Settings, on_epoch: Callable[[Epoch], None] = lambda epoch: None
-    ) -> Fit[Baseline]:
-        data, model = Dataset.load(self.encoded), self.model.model_copy(update=settings)
+    def changed(self, settings: Settings) -> Self:
+        return replace(self, model=self.model.model_copy(update=settings))
+
+    def fit(self, on_epoch: Callable[[Epoch], None] = lambda epoch: None) -> Fit[Baseline]:
+        data, model = Dataset.load(self.encoded), self.model
         objective = new_objective(data.encoder.layout, model)
         if self.shuffled:
             return fit(objective, data, model, on_epoch, lambda b, _: map(with_other_slates, b))
@@ -90,7 +92,7 @@ def tune(
         return []
     folder.mkdir(parents=True, exist_ok=True)
     journal = folder / f"{job.digest()}.journal"
-    threads = max(1, torch.get_num_threads() // budget.parallel)
+    threads = threads_per_job(budget)
     with Parallel(budget.parallel, return_as="generator") as side_by_side:
         while True:
             with ExitStack() as claims:
@@ -101,6 +103,10 @@ def tune(
             if not numbers and not _wait_for_others(journal):
                 trials = _open(journal).get_trials(states=FINISHED)[: budget.trials]
                 return [_record(trial) for trial in trials]
+
+
+def threads_per_job(budget: Tune) -> int:
+    return max(1, torch.get_num_threads() // budget.parallel)
 
 
 def best_settings(trials: list[Trial]) -> Settings:
@@ -167,7 +173,7 @@ def _run(job: Job, journal: Path, number: int, threads: int) -> Trial:
             raise optuna.TrialPruned
 
     try:
-        score = job.fit(trial.user_attrs["settings"], report).score
+        score = job.changed(trial.user_attrs["settings"]).fit(report).score
     except (optuna.TrialPruned, SlaterankError):
         return _record(study.tell(number, state=TrialState.PRUNED))
     return _record(study.tell(number, score))

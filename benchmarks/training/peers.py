@@ -1,0 +1,75 @@
+"""One peer's DeepFM, through its own documented interface and with its own defaults.
+
+`run.py` starts this in the peers' environment, in a folder that holds `rows.npz`.
+"""
+
+import json
+import sys
+import time
+import types
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+BATCH, DIM, HIDDEN = 2048, 16, [128, 64]
+MAX_EPOCHS, PATIENCE = 20, 2
+
+
+def deepctr(sizes, splits):
+    sys.modules["requests"] = types.ModuleType("requests")  # disarms its check for updates
+    from deepctr_torch.inputs import SparseFeat
+    from deepctr_torch.models import DeepFM
+
+    fields = [SparseFeat(name, size, DIM) for name, size in sizes.items()]
+    model = DeepFM(fields, fields, dnn_hidden_units=HIDDEN, task="binary")
+    model.compile("adam", "binary_crossentropy")
+    return (
+        lambda: model.fit(*splits[0], batch_size=BATCH, epochs=1, verbose=0),
+        lambda split: model.predict(splits[split][0], BATCH).ravel(),
+    )
+
+
+def rechub(sizes, splits):
+    from torch_rechub.basic.features import SparseFeature
+    from torch_rechub.models.ranking import DeepFM
+    from torch_rechub.trainers import CTRTrainer
+    from torch_rechub.utils.data import DataGenerator
+
+    fields = [SparseFeature(name, size, DIM) for name, size in sizes.items()]
+    model = DeepFM(fields, fields, {"dims": HIDDEN, "activation": "relu"})
+    trainer = CTRTrainer(model)
+    loaders = DataGenerator(*splits[0]).generate_dataloader(
+        *splits[1], *splits[2], batch_size=BATCH
+    )
+    return (
+        lambda: trainer.train_one_epoch(loaders[0]),
+        lambda split: trainer.predict(model, loaders[split]),
+    )
+
+
+def main():
+    rows = dict(np.load("rows.npz"))
+    columns = {f"field_{n}": column.astype(np.int64) for n, column in enumerate(rows["x"].T)}
+    splits = [
+        ({name: column[chosen] for name, column in columns.items()}, rows["y"][chosen])
+        for chosen in (rows["split"] == split for split in range(3))
+    ]
+    sizes = {name: int(column.max()) + 1 for name, column in columns.items()}
+    train, predict = {"DeepCTR-Torch": deepctr, "Torch-RecHub": rechub}[sys.argv[1]](sizes, splits)
+    result, best, best_epoch = {"passes": [], "epochs": []}, 0.0, 0
+    for epoch in range(MAX_EPOCHS):
+        start = time.perf_counter()
+        train()
+        result["passes"].append(time.perf_counter() - start)
+        score = roc_auc_score(splits[1][1], predict(1))
+        result["epochs"].append((time.perf_counter() - start, score))
+        if score > best:
+            best, best_epoch, result["test"] = score, epoch, roc_auc_score(splits[2][1], predict(2))
+        if epoch - best_epoch >= PATIENCE:
+            break
+    Path("result.json").write_text(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

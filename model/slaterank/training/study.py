@@ -1,0 +1,95 @@
+"""Comparing methods fairly: equal tuning budgets, the same split and the same seeds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+import torch
+from joblib import Parallel, delayed
+
+from slaterank import columns
+from slaterank.config.model import Tune
+from slaterank.evaluation.records import Arm, Settings
+from slaterank.training.batches import Batches
+from slaterank.training.dataset import Dataset
+from slaterank.training.progress import console, show_trial
+from slaterank.training.scoring import score_rows
+from slaterank.training.tuning import Job, best_settings, threads_per_job, tune
+
+SLATE_METHODS = ("sar", "sar_plus")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Every method meets every backbone. The rest is tried on the first backbone."""
+
+    methods: Sequence[str]
+    backbones: Sequence[str]
+    slate_encoders: Sequence[str]
+    sweep: Sequence[float]  # values of λ
+    control: bool
+    seeds: int
+    budget: Tune
+
+
+class Run(msgspec.Struct):
+    test: dict[str, float]
+    seconds: float
+    epochs: int
+
+
+def run_study(base: Job, plan: Plan, folder: Path) -> Iterator[Arm]:
+    """Each finished trial and run is kept in `folder`, so a stopped study goes on where it was.
+
+    The control and the sweep take the tuned settings of the arm that they vary.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    budget = plan.budget
+
+    def tested(job: Job, settings: Settings, swept: float | None = None) -> Arm:
+        model = job.model
+        settings = settings if swept is None else settings | {"similarity_weight": swept}
+        seeded = (job.changed(settings | {"seed": model.seed + 1 + n}) for n in range(plan.seeds))
+        threads = threads_per_job(budget)
+        runs = Parallel(budget.parallel)(delayed(_run)(one, folder, threads) for one in seeded)
+        return Arm(
+            method=model.method,
+            backbone=model.backbone,
+            slate_encoder=model.slate_encoder,
+            shuffled=job.shuffled,
+            swept_weight=swept,
+            settings=settings,
+            test={task: [run.test[task] for run in runs] for task in runs[0].test},
+            seconds=[run.seconds for run in runs],
+            epochs=[run.epochs for run in runs],
+        )
+
+    for backbone in plan.backbones:
+        for method in plan.methods:
+            explored = method in SLATE_METHODS and backbone == plan.backbones[0]
+            for number, encoder in enumerate(plan.slate_encoders[: None if explored else 1]):
+                console.print(f"{method}, {backbone}, {encoder}")
+                job = base.changed(
+                    {"method": method, "backbone": backbone, "slate_encoder": encoder}
+                )
+                settings = best_settings(tune(job, budget, folder, show_trial))
+                yield tested(job, settings)
+                if explored and number == 0:
+                    if plan.control:
+                        yield tested(replace(job, shuffled=True), settings)
+                    yield from (tested(job, settings, weight) for weight in plan.sweep)
+
+
+def _run(job: Job, folder: Path, threads: int) -> Run:
+    path = folder / f"{job.digest()}.json"
+    if not path.exists():
+        torch.set_num_threads(threads)
+        fitted, data = job.fit(), Dataset.load(job.encoded)
+        heads = fitted.objective.heads
+        scored = score_rows(fitted.objective.predict, Batches(data, columns.TEST, heads), data)
+        test = {outcome.name: scored.metric(heads, n) for n, outcome in enumerate(heads.outcomes)}
+        run = Run(test, sum(epoch.seconds for epoch in fitted.curve), len(fitted.curve))
+        path.with_suffix(".draft").write_bytes(msgspec.json.encode(run))
+        path.with_suffix(".draft").replace(path)
+    return msgspec.json.decode(path.read_bytes(), type=Run)

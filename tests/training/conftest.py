@@ -1,0 +1,69 @@
+"""Small synthetic data sets, made as arrays."""
+
+import numpy as np
+import pytest
+import torch
+
+from slaterank.features.encoding import Encoder
+from slaterank.features.fields import Vocabulary
+from slaterank.nn.layout import Outcome
+from slaterank.training.dataset import Dataset
+
+USERS, ITEMS, CATEGORIES = 40, 60, 4
+CLICK = Outcome("click", "binary", None, 1.0, 0.4, 0.4, 0.4, 0.5, [])
+
+
+def crowded_feed(sizes, seed=0):
+    """Items have an appeal of their own, which others of their category in the slate take away."""
+    rng = np.random.default_rng(seed)
+    sizes = np.asarray(sizes)
+    slate = np.arange(len(sizes)).repeat(sizes)
+    item = rng.integers(ITEMS, size=len(slate))
+    category = item % CATEGORIES
+    alike = np.zeros((len(sizes), CATEGORIES))
+    np.add.at(alike, (slate, category), 1)
+    crowding = alike[slate, category] - 1 - (sizes[slate] - 1) / CATEGORIES
+    logit = np.linspace(-1.5, 1.5, ITEMS)[item] - 1.2 * crowding.clip(-3, 3)
+    clicked = rng.random(len(slate)) < 1 / (1 + np.exp(-logit))
+    ids = Vocabulary("item_id", 1, [str(n) for n in range(ITEMS)])
+    kinds = Vocabulary("kind", ids.end, [str(n) for n in range(CATEGORIES)])
+    users = Vocabulary("user_id", 1, [str(n) for n in range(USERS)])
+    arrays = {
+        "sizes": sizes,
+        "user": 2 + rng.integers(USERS, size=(len(sizes), 1), dtype=np.int32),
+        "recent": np.zeros((len(sizes), 0, 2), np.int32),
+        "recent_outcomes": np.zeros((len(sizes), 0, 1), np.float32),
+        "item": np.stack([2 + item, kinds.unknown + 1 + category], 1, dtype=np.int32),
+        "labels": clicked[:, None].astype(np.float32),
+        "split": rng.choice(3, len(sizes), p=[0.7, 0.2, 0.1]).astype(np.int8)[slate],
+    }
+    encoder = Encoder([users], [ids, kinds], 1, 0, [CLICK])
+    return Dataset(encoder, **{name: torch.from_numpy(array) for name, array in arrays.items()})
+
+
+@pytest.fixture(scope="session")
+def make_feed():
+    return crowded_feed
+
+
+@pytest.fixture(scope="session")
+def feed():
+    return crowded_feed([6] * 2000)
+
+
+@pytest.fixture(scope="session")
+def feed_folder(feed, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("encoded")
+    feed.encoder.save(folder)
+    for name, array in vars(feed).items():
+        if name != "encoder":
+            np.save(folder / f"{name}.npy", array.numpy())
+    return folder
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)

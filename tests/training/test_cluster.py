@@ -1,0 +1,38 @@
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from slaterank.config.model import Model
+from slaterank.training.batches import Batches
+from slaterank.training.checkpoint import Checkpoint
+from slaterank.training.cluster import torchrun
+from slaterank.training.scoring import score_rows
+from slaterank.training.tuning import Job
+
+# 7 slates a batch and process: the last batch is short, and one process would lack a batch.
+MODEL = Model(hidden=[16], epochs=4, batch_size=84, precision="float32")
+
+WORKER = """
+import sys
+from pathlib import Path
+from slaterank.config.model import Model
+from slaterank.training.cluster import join_cluster
+from slaterank.training.dataset import Dataset
+from slaterank.training.experiment import train
+
+with join_cluster() as cluster:
+    data, model = Dataset.load(Path(sys.argv[1])), Model.model_validate_json(sys.argv[3])
+    train(data, model, cluster=cluster)[0].save(Path(sys.argv[2], str(cluster.rank)))
+"""
+
+
+def test_two_processes_end_identical_and_as_good_as_one(feed, feed_folder, tmp_path):
+    assert int(feed.holds("train").sum()) % MODEL.batch_size
+    (tmp_path / "worker.py").write_text(WORKER)
+    torchrun(2, *map(str, [tmp_path / "worker.py", feed_folder, tmp_path, MODEL.model_dump_json()]))
+    first, second = (load_file(tmp_path / rank / "weights.safetensors") for rank in "01")
+    assert all(torch.equal(first[name], second[name]) for name in first)
+    together = Checkpoint.load(tmp_path / "0").objective
+    scored = score_rows(together.predict, Batches(feed, "valid", together.heads), feed)
+    alone = Job(feed_folder, MODEL).fit()
+    assert scored.score(together.heads) == pytest.approx(alone.score, abs=0.002)

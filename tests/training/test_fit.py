@@ -1,0 +1,109 @@
+import dataclasses
+
+import pytest
+import torch
+
+from slaterank.config.model import Model
+from slaterank.nn.embedding import Table
+from slaterank.nn.heads import Heads
+from slaterank.training.batches import Batches
+from slaterank.training.cluster import ALONE
+from slaterank.training.diagnosis import diagnose_slate_path
+from slaterank.training.evaluator import train_evaluator
+from slaterank.training.fit import fit
+from slaterank.training.objectives import new_objective
+from slaterank.training.optimizer import Optimizer
+from slaterank.training.scoring import Scored, calibrate, score_rows
+
+
+def fitted(data, **settings):
+    model = Model(**{"hidden": [16], "epochs": 3, "precision": "float32"} | settings)
+    return fit(new_objective(data.encoder.layout, model), data, model)
+
+
+def validated(objective, data):
+    return score_rows(objective.predict, Batches(data, "valid", objective.heads), data)
+
+
+def test_sar_plus_reacts_to_the_slate_where_items_crowd_each_other(feed):
+    found = diagnose_slate_path(fitted(feed, epochs=6, patience=6, learning_rate=0.01).objective, feed).sensitivity
+    assert found.own_slate_score > found.served_score + 0.05
+    assert found.other_slate_score < found.served_score
+    assert found.mean_change > 0.05
+
+
+def test_the_evaluator_sees_the_crowding_that_the_ranker_cannot(feed):
+    ranker = fitted(feed, method="baseline").objective
+    evaluator = train_evaluator(ranker, feed)
+
+    def logits(batch):
+        keys = evaluator.describe(ranker.network.item_embedding(batch.item))
+        return evaluator(keys, ranker.predict(batch), batch.mask)
+
+    scored = score_rows(logits, Batches(feed, "valid", ranker.heads, whole_slates=True), feed)
+    assert scored.score(evaluator.heads) > validated(ranker, feed).score(ranker.heads) + 0.05
+
+
+def test_the_same_seed_gives_the_same_weights_and_another_does_not(feed):
+    first, again, other = (fitted(feed, epochs=1, seed=seed).objective for seed in (1, 1, 2))
+    assert all(map(torch.equal, first.parameters(), again.parameters()))
+    assert not all(map(torch.equal, first.parameters(), other.parameters()))
+
+
+def test_early_stopping_restores_the_best_epoch(make_feed):
+    data = make_feed([6] * 300)
+    result = fitted(data, method="baseline", epochs=30, learning_rate=0.03, embedding_l2=0)
+    scores = [epoch.valid_score for epoch in result.curve]
+    assert scores.index(result.score) == len(scores) - 3
+    restored = validated(result.objective, data).score(result.objective.heads)
+    assert restored == pytest.approx(result.score, abs=1e-4)
+
+
+def test_held_out_labels_change_no_weight(feed):
+    flipped = torch.where(feed.holds("train")[:, None], feed.labels, 1 - feed.labels)
+    first, second = (
+        fitted(data, epochs=1).objective
+        for data in (feed, dataclasses.replace(feed, labels=flipped))
+    )
+    assert all(map(torch.equal, first.parameters(), second.parameters()))
+
+
+@pytest.mark.parametrize("encoder", ["sum", "lstm", "attention", "transformer"])
+def test_slates_of_1_and_300_items_and_batches_of_one_row_train(make_feed, encoder):
+    data = make_feed([1] * 151 + [300] * 4)
+    result = fitted(data, slate_encoder=encoder, epochs=1, batch_size=1 if encoder == "sum" else 64)
+    assert validated(result.objective, data).logits.isfinite().all()
+
+
+def test_every_unknown_row_is_trained(feed):
+    model = Model(hidden=[16], epochs=1, id_dropout=0)
+    start = new_objective(feed.encoder.layout, model).network
+    end = fit(new_objective(feed.encoder.layout, model), feed, model).objective.network
+    for side in ("user", "item"):
+        rows = getattr(feed.encoder.layout, side).unknown
+        before, after = (getattr(n, f"{side}_embedding").table.weight for n in (start, end))
+        assert (before[rows] != after[rows]).any(1).all()
+        assert not after[0].any()
+
+
+def test_an_embedding_step_is_adagrad_on_the_rows_looked_up():
+    table, head = Table(4, 2), torch.nn.Linear(1, 1)
+    before = table.weight.clone()
+    model = Model(embedding_dim=2, embedding_learning_rate=20.0)  # 1.0 in the first of 20 steps
+    optimizer = Optimizer(torch.nn.ModuleList([table, head]), model, ALONE)
+    vectors = table(torch.tensor([[1, 0], [1, 2]]))
+    (vectors * torch.tensor([[3.0, 3.0], [4.0, -4.0]])).sum().backward()
+    optimizer.step()
+    # Row 1 got (3, 3) and (4, -4), whose mean squares add up to 25. Row 2 got the latter alone.
+    expected = torch.tensor([[0, 0], [-7 / 5, 1 / 5], [-1, 1], [0, 0]])
+    torch.testing.assert_close(table.weight - before, expected)
+
+
+def test_calibration_recovers_a_known_distortion(feed):
+    generator = torch.Generator().manual_seed(0)
+    truth = torch.randn(50_000, 1, generator=generator)
+    labels = torch.bernoulli(truth.sigmoid(), generator=generator)
+    heads = Heads(feed.encoder.outcomes)
+    calibrate(heads, Scored(torch.arange(len(truth)), 2 * truth + 3, labels))
+    assert float(heads.slope) == pytest.approx(0.5, abs=0.02)
+    assert float(heads.intercept) == pytest.approx(-1.5, abs=0.06)

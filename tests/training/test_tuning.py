@@ -1,0 +1,95 @@
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+import optuna
+import pytest
+from optuna.trial import create_trial
+
+from slaterank.config.model import Model, Tune
+from slaterank.training.search_space import first_trials, suggest
+from slaterank.training.study import Plan, run_study
+from slaterank.training.tuning import EarlierRoundsPruner, Job, best_settings, tune
+
+MODEL = Model(method="baseline", hidden=[8], epochs=1)
+
+KILLED_IN_THE_SECOND_TRIAL = """
+import os, sys
+from pathlib import Path
+from slaterank.config.model import Model, Tune
+from slaterank.training import tuning
+
+def die(trial):
+    tuning.Job.fit = lambda *_: os.kill(os.getpid(), 9)
+
+job = tuning.Job(Path(sys.argv[1]), Model.model_validate_json(sys.argv[3]))
+tuning.tune(job, Tune(trials=3, parallel=1), Path(sys.argv[2]), die)
+"""
+
+
+def outcome(trials):
+    return [(trial.settings, pytest.approx(trial.valid_score)) for trial in trials]
+
+
+def test_a_killed_study_resumes_and_ends_as_if_it_had_not_been(feed_folder, tmp_path):
+    arguments = [feed_folder, tmp_path / "killed", MODEL.model_dump_json()]
+    killed = subprocess.run([sys.executable, "-c", KILLED_IN_THE_SECOND_TRIAL, *arguments])
+    assert killed.returncode == -signal.SIGKILL
+    job, budget, rerun = Job(feed_folder, MODEL), Tune(trials=3, parallel=1), []
+    resumed = tune(job, budget, tmp_path / "killed", rerun.append)
+    assert len(rerun) == 2
+    assert outcome(resumed) == outcome(tune(job, budget, tmp_path / "whole"))
+    assert len({str(trial.settings) for trial in resumed}) == 3
+
+
+def test_two_tuners_share_one_budget(feed_folder, tmp_path):
+    job, budget, ran = Job(feed_folder, MODEL), Tune(trials=4, parallel=1), []
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(lambda _: tune(job, budget, tmp_path, ran.append), range(2))
+    assert first == second
+    assert sorted(trial.number for trial in ran) == [0, 1, 2, 3]
+
+
+def test_trials_run_in_processes_and_the_best_one_is_chosen(feed_folder, tmp_path):
+    trials = tune(Job(feed_folder, MODEL), Tune(trials=2, parallel=2), tmp_path)
+    assert trials[0].settings["learning_rate"] == MODEL.learning_rate
+    assert best_settings(trials) == max(trials, key=lambda trial: trial.valid_score).settings
+
+
+def test_the_tuner_tries_sar_plus_with_every_extra_term_off():
+    written, off = (suggest(optuna.trial.FixedTrial(s), Model()) for s in first_trials(Model()))
+    terms = [name for name in written if name.endswith("_weight")]
+    assert len(terms) == 4
+    assert [off[name] for name in terms] == [0] * 4
+    assert all(written[name] == getattr(Model(), name) for name in written)
+
+
+@pytest.mark.parametrize(
+    ("scores", "rival_round", "pruned"),
+    [([0.5, 0.6, 0.61], 1, True), ([0.5, 0.6, 0.69], 1, False), ([0.5, 0.6, 0.61], 0, False)],
+)
+def test_a_trial_is_pruned_when_it_cannot_catch_an_earlier_round(scores, rival_round, pruned):
+    study = optuna.create_study(direction="maximize")
+    study.add_trial(create_trial(value=0.7, intermediate_values={1: 0.6, 2: 0.7}))
+    trial = create_trial(
+        value=0, intermediate_values=dict(enumerate(scores, 1)), user_attrs={"round": rival_round}
+    )
+    assert EarlierRoundsPruner().prune(study, trial) == pruned
+
+
+def test_a_study_has_each_arm_and_does_not_train_twice(feed_folder, tmp_path):
+    budget = Tune(trials=1, parallel=1)
+    plan = Plan(["baseline", "sar"], ["fm"], ["sum", "lstm"], [5.0], True, 2, budget)
+    arms = list(run_study(Job(feed_folder, MODEL), plan, tmp_path))
+    assert [(a.method, a.slate_encoder, a.shuffled, a.swept_weight) for a in arms] == [
+        ("baseline", "sum", False, None),
+        ("sar", "sum", False, None),
+        ("sar", "sum", True, None),
+        ("sar", "sum", False, 5.0),
+        ("sar", "lstm", False, None),
+    ]
+    assert len({auc for arm in arms for auc in arm.test["click"]}) == 10
+    again = list(run_study(Job(feed_folder, MODEL), plan, tmp_path))
+    assert msgspec.to_builtins(again) == msgspec.to_builtins(arms)  # down to the seconds

@@ -1,0 +1,52 @@
+import shutil
+
+import pyarrow as pa
+import pytest
+import torch
+
+from slaterank.config import load_params
+from slaterank.pipeline.presets import replace_keys
+from slaterank.pipeline.stages import Stage
+from slaterank.project import Project
+from slaterank.training.checkpoint import Checkpoint
+from slaterank.training.objectives import new_objective
+
+
+@pytest.fixture(scope="module")
+def grown(built_project, tmp_path_factory):
+    """The built project, retrained from its last model on logs with more users."""
+    root = tmp_path_factory.mktemp("grown") / "project"
+    project = Project(shutil.copytree(built_project.root, root, symlinks=True))
+    changes = {"data.news.users": 200, "model.warm_start": True, "model.rerank.enabled": False}
+    changes |= {"tune.trials": 5, "model.epochs": 1}
+    project.params_file.write_text(replace_keys(project.params_file.read_text(), changes))
+    for stage in ("ingest", "features", "dataset", "tune", "train"):
+        Stage(stage).run(project, load_params(project.params_file))
+    return project
+
+
+def test_vocabularies_grow_and_the_last_settings_are_kept(built_project, grown):
+    before, after = (Checkpoint.load(p.checkpoint).encoder for p in (built_project, grown))
+    assert set(before.user[0].values) < set(after.user[0].values)
+    assert (grown.stage("tune") / "trials.json").read_text() == "[]"
+
+
+def test_the_new_model_starts_by_predicting_what_the_last_one_did(built_project, grown):
+    last, encoder = (
+        Checkpoint.load(built_project.checkpoint),
+        Checkpoint.load(grown.checkpoint).encoder,
+    )
+    start = Checkpoint(encoder, new_objective(encoder.layout, last.objective.model).eval())
+    start.inherit(last)
+    newcomer = next(u for u in encoder.user[0].values if u not in last.encoder.user[0].rows)
+    items = pa.table(
+        {"item_id": encoder.item[0].values, "length_words": [500.0] * len(encoder.item[0].values)}
+    )
+
+    def logits(checkpoint, user):
+        user = checkpoint.encoder.one_user({"user_id": user, "tenure_days": 40.0})
+        inputs = *user, checkpoint.encoder.items(items)[None]
+        return checkpoint.objective.network(*map(torch.from_numpy, inputs))
+
+    for user in (last.encoder.user[0].values[0], newcomer):
+        torch.testing.assert_close(logits(start, user), logits(last, user))
