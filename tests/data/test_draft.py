@@ -48,8 +48,12 @@ def test_roles_features_and_tasks(logs, shop, drafted):
     logs.write("skus.csv", table(skus, ";"))
     values = drafted(items="skus.csv")
     assert values["data"]["columns"] == {
-        **{"user": "shopper", "item": "sku", "time": "ts", "slate": "Page View"},
-        **{"position": "slot", "item_key": "id"},
+        "user": "shopper",
+        "item": "sku",
+        "time": "ts",
+        "slate": "Page View",
+        "position": "slot",
+        "item_key": "id",
     }
     assert values["features"] == {
         "user": {"tier: <b>": "category"},

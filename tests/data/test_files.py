@@ -60,6 +60,7 @@ def test_globs_and_partitioned_folders(logs, csv):
     logs.write("logs [new]/country=fr/day=1/part.csv", csv(user_id=["a"]))
     logs.write("logs [new]/country=c%C3%B4te/day=1/part.csv", csv(user_id=["b"]))
     logs.write("logs [new]/country=fr/day=2/part.csv", "")
+    logs.write("logs [new]/country=fr/day=3/part.jsonl", "")
     logs.write("logs [new]/_SUCCESS", "done")
     for pattern in "logs [new]", "logs*/**/*.csv":
         logs.ingest(**{"data.impressions": pattern, "features.context": {"country": "category"}})
@@ -102,7 +103,11 @@ def test_markup_and_quotes_stay_text(logs, name):
         ("logs.csv", "", "only empty lines"),
         ("logs.csv.gz", gzip.compress(CLEAN.encode())[:-20], "logs.csv.gz cannot be read"),
         ("logs.parquet", CLEAN, "logs.parquet cannot be read"),
-        ("logs.jsonl", '{"user_id": 1}\n{"user_id": \n', "logs.jsonl cannot be read"),
+        (
+            "logs.jsonl",
+            '{"user_id": 1}\n{"user_id": \n',
+            "logs.jsonl cannot be read (row 2 is not JSON)",
+        ),
         ("logs.xlsx", "PK", "is not CSV, JSON Lines or Parquet"),
         ("nothing/*.csv", None, "No file matches nothing/*.csv"),
     ],

@@ -142,3 +142,9 @@ def test_an_event_without_a_slate_joins_the_last_showing_before_it(logs, csv):
     logs.write("events.csv", "user_id,item_id,type,amount,at\nu,a,click,,2024-03-02 09:00\n")
     logs.ingest(csv(item_id="aaa", shown_at=["2024-03-01", "2024-03-02", "2024-03-03"]), **EVENTS)
     assert logs.rows("label_click") == [0, 1, 0]
+
+
+def test_a_stray_context_value_is_counted(logs, csv):
+    logs.ingest(csv(device=["desk", ""]), **{"features.context": {"device": "category"}})
+    assert logs.rows("device") == ["desk", "desk"]
+    assert logs.counted("disagree on `device`") == 2

@@ -21,7 +21,7 @@ def test_by_time_whole_slates_go_in_order(logs, csv, shop):
 @pytest.mark.parametrize(("by", "whole"), [("slate", True), ("row", False)])
 def test_a_random_split_follows_its_seed_and_not_the_other_rows(logs, csv, shop, by, whole):
     def splits(columns, seed):
-        logs.ingest(csv(**columns), **{"split": {"by": by, "seed": seed}})
+        logs.ingest(csv(**columns), split={"by": by, "seed": seed})
         return set(logs.rows("slate_id", "item_id", "split"))
 
     first = splits(shop, 0)
@@ -91,4 +91,6 @@ def test_feedback_is_read_as_the_logs_are(logs, csv, monkeypatch):
         "label_click": [0, 1],
     }
     with pytest.raises(SlaterankError, match=r"new\.csv, column `shown_at`, row 2"):
-        next(read_feedback(logs.write("new.csv", csv(shown_at=["2999-01-01"])), params))
+        next(read_feedback(logs.write("new.csv", csv(shown_at=["2999-01-01"])), params, events))
+    with pytest.raises(SlaterankError, match="--events"):
+        next(read_feedback(logs.write("new.csv", csv(item_id="ab")), params))

@@ -94,3 +94,14 @@ def test_the_users_own_expectations_fail_all_at_once(logs, csv, shop):
     ]
     lines = problem.splitlines()
     assert [line[: len(start)] for line, start in zip(lines, starts, strict=True)] == starts
+
+
+@pytest.mark.parametrize("side", ["context", "user", "item"])
+def test_features_may_be_named_like_words_of_sql(logs, csv, shop, side):
+    names = ["order", "since", "user", "rows", "feature", "logged"]
+    logs.write("items.csv", "item_id,size\ni1,3\n")
+    features = {"item": {"size": "number"}}
+    features[side] = features.get(side, {}) | dict.fromkeys(names, "category")
+    text = csv(**shop, **dict.fromkeys(names, shop["device"]))
+    checks = logs.ingest(text, features=features, **{"data.items": "items.csv"}).validate()
+    assert {check["column"] for check in checks if check["passed"]} > set(names)

@@ -41,7 +41,12 @@ def test_times_in_any_spelling_are_the_same_instant(logs, csv):
     times = [
         *(f"2024-03-13T{time}" for time in ("10:05:07Z", "12:05:07+02:00", "04:35:07-0530")),
         *(f"2024-03-13 {time}" for time in ("10:05:07", "10:05:07 UTC", "11:05:07 +01:00")),
-        *("2024/03/13 10:05:07", "20240313T100507Z", "2024-03-13 10:05:07 AM"),
+        *(
+            "2024/03/13 10:05:07",
+            "20240313T100507Z",
+            "2024-03-13 10:05:07 AM",
+            "13 Mar 2024 10:05:07",
+        ),
         *(seconds * 1000**power for power in range(4)),
         f"{seconds}.0",
     ]
@@ -78,6 +83,11 @@ def test_what_only_resembles_a_time_is_refused(logs, csv):
 def test_small_numbers_are_times_if_declared(logs, csv):
     logs.ingest(csv(shown_at=[5]), **{"data.format.time": "seconds"})
     assert logs.rows("shown_at") == [datetime(1970, 1, 1, 0, 0, 5, tzinfo=UTC)]
+
+
+def test_a_spreadsheets_days_are_times_if_declared(logs, csv):
+    logs.ingest(csv(shown_at=["45364.4202199074"]), **{"data.format.time": "spreadsheet"})
+    assert logs.rows("shown_at") == [INSTANT]
 
 
 def test_a_time_in_the_future_names_its_row(logs, csv):

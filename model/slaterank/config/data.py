@@ -64,7 +64,7 @@ class Format(Section):
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Needed only where a column does not settle it."""
     time: str | None = None
-    """How times are written if not in ISO 8601: as in `%d/%m/%Y %H:%M`, or `seconds`."""
+    """How times are written: as in `%d/%m/%Y %H:%M`, `seconds`, or `spreadsheet` for its days."""
     list_separator: str = Field(default="|", min_length=1)
     """What separates the values of a list that is not written in square brackets."""
 

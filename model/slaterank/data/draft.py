@@ -36,9 +36,9 @@ def draft(
         logs = samples["impressions"]
         found = _draft_roles(sheet, samples, declared)
         _draft_tasks(sheet, samples, found)
-        for side, column in ("user", found.user), ("item", found.item):
+        for side in SIDES[:2]:
             if table := samples.get(f"{side}s"):
-                _draft_table(sheet, table, side, column)
+                _draft_table(sheet, table, side, getattr(found, side))
         _draft_logged_features(sheet, logs, found)
     sheet.unresolved += [check.problem for check in findings.checks]
     return sheet.finish()
@@ -75,7 +75,7 @@ def _draft_separator(sheet: Sheet, candidates: list[tuple[Sample, list[Column]]]
     marks = (attributes.find_separator(sample, columns) for sample, columns in candidates)
     if (mark := next(filter(None, marks), None)) and mark != findings.form.list_separator:
         sheet.data["format"] = {"list_separator": mark}
-        findings.form = findings.form.model_copy(update=sheet.data["format"])
+        findings.form = findings.form.model_copy(update={"list_separator": mark})
 
 
 def _draft_tasks(sheet: Sheet, samples: dict[str, Sample], found: Roles) -> None:

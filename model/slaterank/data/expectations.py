@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import great_expectations as gx
-import great_expectations.expectations as gxe
 import pandas as pd
 import pyarrow.parquet as pq
 from great_expectations.core import ExpectationValidationResult
 from great_expectations.data_context.types import base as context_types
-from great_expectations.exceptions import GreatExpectationsError
+from great_expectations.exceptions.exceptions import GreatExpectationsError
+from great_expectations.expectations.expectation import Expectation as Test
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from slaterank import columns
@@ -39,7 +39,7 @@ class Judge:
         self._frames = asset.add_batch_definition_whole_dataframe("whole")
 
     def __call__(
-        self, frame: pd.DataFrame, suite: Sequence[gxe.Expectation]
+        self, frame: pd.DataFrame, suite: Sequence[Test]
     ) -> list[ExpectationValidationResult]:
         batch = self._frames.get_batch({"dataframe": frame})
         return [batch.validate(expectation, result_format="SUMMARY") for expectation in suite]
@@ -47,10 +47,7 @@ class Judge:
 
 def check_facts(judge: Judge, facts: Sequence[Fact]) -> Iterator[Check]:
     frame = pd.DataFrame({str(n): [fact.value] for n, fact in enumerate(facts)})
-    suite = [
-        gxe.ExpectColumnValuesToBeBetween(column=str(n), min_value=fact.least, max_value=fact.most)
-        for n, fact in enumerate(facts)
-    ]
+    suite = [_between(str(n), fact.least, fact.most) for n, fact in enumerate(facts)]
     for fact, result in zip(facts, judge(frame, suite), strict=True):
         failed = not result.success
         yield Check(fact.name, fact.column, not failed, int(failed), fact.problem * failed)
@@ -58,26 +55,23 @@ def check_facts(judge: Judge, facts: Sequence[Fact]) -> Iterator[Check]:
 
 def check_rows(judge: Judge, impressions: Path, params: Params) -> Iterator[Check]:
     """Every row that training will see, those of the feedback log included, a batch at a time."""
-    suite: dict[tuple[str, str], gxe.Expectation] = {
-        ("slates are within the limit", columns.POSITION): gxe.ExpectColumnValuesToBeBetween(
-            column=columns.POSITION, min_value=0, max_value=MAX_SLATE_ITEMS - 1
-        ),
-        ("every slate has a time", params.data.columns.time): gxe.ExpectColumnValuesToNotBeNull(
-            column=columns.SHOWN_AT
-        ),
+    places = _between(columns.POSITION, 0, MAX_SLATE_ITEMS - 1)
+    timed = _expect("column_values_to_not_be_null", column=columns.SHOWN_AT)
+    suite = {
+        ("slates are within the limit", columns.POSITION): places,
+        ("every slate has a time", params.data.columns.time): timed,
     }
     for name, task in params.tasks.items():
+        label = columns.label(name)
         if task.kind == "binary":
-            suite[f"outcomes of {name} are 0 or 1", task.column] = gxe.ExpectColumnValuesToBeInSet(
-                column=columns.label(name), value_set=[0, 1]
-            )
+            test = _expect("column_values_to_be_in_set", column=label, value_set=[0, 1])
+            suite[f"outcomes of {name} are 0 or 1", task.column] = test
         else:
-            key = f"outcomes of {name} are within ±{LARGEST_OUTCOME}", task.column
-            suite[key] = gxe.ExpectColumnValuesToBeBetween(
-                column=columns.label(name), min_value=-LARGEST_OUTCOME, max_value=LARGEST_OUTCOME
-            )
+            test = _between(label, -LARGEST_OUTCOME, LARGEST_OUTCOME)
+            suite[f"outcomes of {name} are within ±{LARGEST_OUTCOME}", task.column] = test
     read = [columns.SLATE, columns.POSITION, columns.SHOWN_AT, *map(columns.label, params.tasks)]
-    failures, first = dict.fromkeys(suite, 0), {}
+    failures = dict.fromkeys(suite, 0)
+    first: dict[tuple[str, str], str] = {}
     for batch in pq.ParquetFile(impressions).iter_batches(BATCH_ROWS, columns=read):
         results = judge(batch.select(read[1:]).to_pandas(), list(suite.values()))
         for key, result in zip(suite, results, strict=True):
@@ -117,11 +111,19 @@ def check_own(judge: Judge, findings: Findings, key: str, own: Expectation, cell
     return None
 
 
-def _build(kind: str, own: Expectation, of_times: bool) -> gxe.Expectation:
+def _build(kind: str, own: Expectation, of_times: bool) -> Test:
     arguments: dict[str, object] = {**own.arguments, "column": own.column}
     for bound in ("min_value", "max_value"):
         if of_times and isinstance(time := arguments.get(bound), str):
             arguments[bound] = pd.to_datetime(time, utc=True).tz_localize(None).to_pydatetime()
+    return _expect(kind, **arguments)
+
+
+def _between(column: str, least: float | None, most: float | None) -> Test:
+    return _expect("column_values_to_be_between", column=column, min_value=least, max_value=most)
+
+
+def _expect(kind: str, /, **arguments: object) -> Test:
     return ExpectationConfiguration(type=f"expect_{kind}", kwargs=arguments).to_domain_obj()
 
 

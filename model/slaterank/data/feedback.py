@@ -37,8 +37,9 @@ def read_feedback(path: Path, params: Params, events: Path | None = None) -> Ite
     with open_data(Project(Path.cwd()), params) as intake:
         source = load_impressions(intake, context)
         first = next(iter(params.tasks))
-        if not (data.events or "events" in intake.tables):
-            source.expect_column(params.tasks[first].column, f"tasks.{first}.column")
+        if "events" not in intake.tables:
+            key = "--events" if data.events else f"tasks.{first}.column"
+            source.expect_column(params.tasks[first].column, key)
         intake.findings.stop_if_failed()
         read_rows(intake, source, {"context": context})
         rows = intake.db.sql(f"""SELECT * EXCLUDE (_file, _row, {columns.SPLIT})

@@ -14,7 +14,15 @@ import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
 from slaterank.config.data import Format
-from slaterank.data.text import MAX_LINE_BYTES, Header, find_header, line_numbers, open_text, suffix
+from slaterank.data.text import (
+    MAX_LINE_BYTES,
+    Header,
+    find_header,
+    line_numbers,
+    malformed_json,
+    open_text,
+    suffix,
+)
 from slaterank.database import identifier, literal
 from slaterank.errors import SlaterankError
 
@@ -29,7 +37,7 @@ class Part:
     """One file's rows. It can be queried until the next part is asked for."""
 
     path: Path
-    relation: str
+    relation: str  # empty if the file is
     columns: list[tuple[str, str]]  # each name in the file, and the SQL for its text
     row: str = "row_number() OVER ()"
     lists: set[str] = field(default_factory=set)  # the names that the file itself types as lists
@@ -61,10 +69,10 @@ def read_parts(
         if suffix(path) in UNREADABLE:
             raise SlaterankError(f"{path} is not CSV, JSON Lines or Parquet: save it as one.")
         if suffix(path) in PARQUET:
-            yield _with_partitions(_parquet(db, path))
+            yield _with_partitions(_parquet(db, path, form))
         elif suffix(path) in JSON:
             with plain_copy(db, path, form) as copy:
-                yield _with_partitions(_json(db, path, copy))
+                yield _with_partitions(_json(db, path, form, copy))
         elif header := find_header(path, form):
             with plain_copy(db, path, form, skip=header.line) as copy:
                 yield _with_partitions(_delimited(path, copy, header))
@@ -78,7 +86,7 @@ def places(path: Path, form: Format, rows: set[int]) -> dict[int, int]:
     return {row: row for row in rows} | ({} if counted else line_numbers(path, form, rows))
 
 
-def file_literal(path: Path) -> str:
+def _file_literal(path: Path) -> str:
     """DuckDB reads every path as a glob."""
     return literal(glob.escape(str(path)))
 
@@ -98,16 +106,18 @@ def plain_copy(
             list(islice(stream, skip))
             shutil.copyfileobj(stream, copy)
         copy.flush()
-        yield file_literal(Path(copy.name))
+        yield _file_literal(Path(copy.name))
 
 
 @contextmanager
-def parsing(path: Path) -> Iterator[None]:
+def parsing(path: Path, form: Format) -> Iterator[None]:
     """Turn DuckDB's complaint about a file into one that names it."""
     try:
         yield
     except (duckdb.InvalidInputException, duckdb.IOException, duckdb.BinderException) as error:
-        reason = str(error).splitlines()[0].split("Error: ")[-1].rsplit('", ', 1)[-1].strip(". ")
+        reason = str(error).splitlines()[0].split("Error: ")[-1].strip(". ")
+        if "Malformed JSON" in reason:
+            reason = malformed_json(path, form) or "it is not JSON"
         raise SlaterankError(f"{path} cannot be read ({reason}): export it again.") from None
 
 
@@ -116,23 +126,26 @@ def _delimited(path: Path, copy: str, header: Header) -> Part:
     cells = {f"c{n}": "VARCHAR" for n in range(len(header.names))}
     relation = f"""read_csv({copy}, columns = {cells}, auto_detect = false, header = false,
         delim = {literal(header.delimiter)}, quote = '"', escape = '"', hive_partitioning = false,
-        max_line_size = {MAX_LINE_BYTES}, buffer_size = {2 * MAX_LINE_BYTES}, store_rejects = true)"""
+        max_line_size = {MAX_LINE_BYTES}, buffer_size = {2 * MAX_LINE_BYTES},
+        store_rejects = true)"""
     columns = [(name, f"trim(c{n})") for n, name in enumerate(header.names)]
     return Part(path, relation, columns, delimiter=header.delimiter, lines_above=header.line)
 
 
-def _parquet(db: duckdb.DuckDBPyConnection, path: Path) -> Part:
-    relation = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
-    with parsing(path):
+def _parquet(db: duckdb.DuckDBPyConnection, path: Path, form: Format) -> Part:
+    relation = f"read_parquet({_file_literal(path)}, hive_partitioning = false)"
+    with parsing(path, form):
         rows = db.sql(f"FROM {relation}")
     return _typed_part(path, relation, zip(rows.columns, rows.types, strict=True))
 
 
-def _json(db: duckdb.DuckDBPyConnection, path: Path, copy: str) -> Part:
+def _json(db: duckdb.DuckDBPyConnection, path: Path, form: Format, copy: str) -> Part:
     """DuckDB finds the keys. Its guesses at their types would rewrite ids and times."""
-    with parsing(path):
+    with parsing(path, form):
         rows = db.sql(f"""FROM read_json({copy}, sample_size = -1, hive_partitioning = false,
             field_appearance_threshold = 0, map_inference_threshold = -1)""")
+        if not db.sql(f"FROM read_json_objects({copy}) LIMIT 1").fetchall():
+            return Part(path, "", [])
     types = dict(zip(rows.columns, map(_as_text, rows.types), strict=True))
     declared = ", ".join(f"{identifier(name)}: {literal(str(t))}" for name, t in types.items())
     relation = f"read_json({copy}, columns = {{{declared}}}, hive_partitioning = false)"
@@ -168,6 +181,8 @@ def _leaves(name: str, sql: str, kind: DuckDBPyType) -> Iterator[tuple[str, str,
     elif kind.id == "list":
         for leaf, inner, _ in _leaves(name, "_value", _children(kind)["child"]):
             yield leaf, f"list_transform({sql}, lambda _value: {inner})", True
+    elif kind.id == "timestamp with time zone":  # in UTC, and much faster than a cast
+        yield name, f"make_timestamp(epoch_us({sql}))::VARCHAR", False
     elif exact := EXACT_FLOATS.get(kind.id):  # an id past this has lost digits, and shows it
         rounded = f"printf('%.16E', {sql})"
         yield name, f"if(abs({sql}) >= {exact}, {rounded}, {sql}::VARCHAR)", False

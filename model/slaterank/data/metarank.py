@@ -32,7 +32,7 @@ KEYS = dict.fromkeys(
 
 def metarank_tables(db: duckdb.DuckDBPyConnection, paths: list[Path], form: Format) -> Tables:
     for n, path in enumerate(paths):
-        with plain_copy(db, path, form) as copy, parsing(path):
+        with plain_copy(db, path, form) as copy, parsing(path, form):
             db.execute(f"""CREATE TABLE metarank_{n} AS SELECT *, row_number() OVER () AS line
                 FROM read_json({copy}, columns = {KEYS}, hive_partitioning = false)""")
     return {table: _parts(db, paths, kind) for table, kind in KINDS.items()}

@@ -95,10 +95,10 @@ class Profile:
             return
         table, findings = TABLES[self.side], self.intake.findings
         [(total, missing, early, repeated)] = source.db.sql(f"""SELECT
-                count(*), count(*) FILTER (since IS NULL), count(*) FILTER (shown_at < since),
+                count(*), count(*) FILTER (_since IS NULL), count(*) FILTER (shown_at < _since),
                 (SELECT count(*) - count(DISTINCT ({self.id}, {columns.STAMP})) FROM {table})
             FROM impressions LEFT JOIN (
-                SELECT {self.id}, min({columns.STAMP}) AS since FROM {table} GROUP BY ALL
+                SELECT {self.id}, min({columns.STAMP}) AS _since FROM {table} GROUP BY ALL
             ) USING ({self.id})""").fetchall()
         findings.note(repeated, f"repeated rows of {table} were counted once")
         for count, gap in (missing, "is missing from its table"), (early, "has only later rows"):

@@ -6,7 +6,9 @@ from slaterank.config.data import MAX_SLATE_ITEMS
 from slaterank.config.schema import Feature, Side
 from slaterank.data.impressions import slate_column
 from slaterank.data.source import Rule, Source
+from slaterank.database import identifier
 
+TOLERATED_GROUPS = 2
 TOLERATED_SHARE = 0.01
 SLATE_ID = "user_id || '@' || epoch_us(shown_at)"
 
@@ -46,16 +48,20 @@ def check_steady(source: Source, params: Params, side: Side, feature: Feature) -
     keys, within = columns.SLATE, "within a slate"
     if side == "item":
         keys, within = f"{columns.ITEM}, {columns.SHOWN_AT}", "for one item at one instant"
-    unsteady = _among(keys, _varies(feature.column))
-    rows = source.count(unsteady, "rows")
-    if params.data.slate_size or rows <= TOLERATED_SHARE * source.count(table="rows"):
+    column = identifier(feature.column)
+    unsteady = _among(keys, _varies(column))
+    [(rows, groups)] = source.db.sql(
+        f"SELECT count(*), count(DISTINCT hash({keys})) FROM rows WHERE {unsteady}"
+    ).fetchall()
+    rare = groups <= TOLERATED_GROUPS or rows <= TOLERATED_SHARE * source.count(table="rows")
+    if params.data.slate_size or rare:
         source.findings.note(rows, f"impressions disagree on `{feature.name}` {within}")
         return
     trouble = (
         f"is one of several values {within}, so the column was not known before ranking "
         f"and may give away the label; remove it from `features.{side}`"
     )
-    value = f"{feature.column}::VARCHAR"
+    value = f"{column}::VARCHAR"
     source.check([Rule("features precede ranking", feature.name, value, unsteady, trouble)], "rows")
 
 

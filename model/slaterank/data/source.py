@@ -1,6 +1,7 @@
 """The files of one table, loaded as text, with each row's origin kept for error messages."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,7 +25,7 @@ class Rule(NamedTuple):
 
 def plain(name: str) -> str:
     """What `User_ID `, `user id` and `userId` have in common."""
-    return re.sub(r"[\s_-]", "", name).casefold()
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 @dataclass
@@ -94,7 +95,7 @@ class Source:
 
     def _insert(self, part: Part, cells: dict[str, str]) -> int:
         self.paths.append(part.path)
-        if not part.columns:
+        if not part.relation:
             return 0
         if not cells:
             file = self.findings.file_name(part.path)
@@ -103,7 +104,7 @@ class Source:
             self.findings.refuse("the file has a header", "", problem)
             return 0
         values = ", ".join(f"nullif({sql}, '') AS {slot}" for slot, sql in cells.items())
-        with parsing(part.path):
+        with parsing(part.path, self.findings.form):
             [(rows,)] = self.db.execute(f"""INSERT INTO {self.table} BY NAME
                 FROM (SELECT {len(self.paths) - 1} AS _file, {part.row} AS _row, {values}
                       FROM {part.relation})

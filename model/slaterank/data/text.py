@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import json
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -69,6 +70,17 @@ def line_numbers(path: Path, form: Format, rows: Collection[int]) -> dict[int, i
         else:
             starts = (number for number, line in enumerate(stream, 1) if line.strip())
         return {row: at for row, at in enumerate(islice(starts, max(rows)), 1) if row in rows}
+
+
+def malformed_json(path: Path, form: Format) -> str | None:
+    """The first line that is not JSON. DuckDB's own count of lines is often off."""
+    with open_text(path, form.encoding) as stream:
+        for number, line in enumerate(stream if suffix(path) != ".json" else [], 1):
+            try:
+                json.loads(line.strip() or "{}")
+            except (ValueError, RecursionError):
+                return f"row {number} is not JSON"
+    return None
 
 
 def _row_starts(stream: TextIO, header: Header) -> Iterator[int]:

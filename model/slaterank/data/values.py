@@ -14,6 +14,7 @@ from slaterank.database import literal
 from slaterank.errors import SlaterankError
 
 CLOCK_SLACK = timedelta(days=1)  # local times with no offset run up to 14 hours ahead
+SPREADSHEET_DAY_OF_1970 = 25_569
 SQL_TYPES = {"category": "VARCHAR", "categories": "VARCHAR[]", "number": "DOUBLE"}
 SPLIT_NAMES = {
     columns.TRAIN: ["train", "training"],
@@ -56,7 +57,7 @@ def read_category(source: Source, name: str) -> Reading:
 def read_time(source: Source, name: str, required: bool = True) -> Reading:
     raw, declared = source.columns[name], source.findings.form.time
     value, rules = f"as_time({raw})", []
-    remedy = "set `data.format.time`, as in '%d/%m/%Y %H:%M' or 'seconds'"
+    remedy = "set `data.format.time`, as in '%d/%m/%Y %H:%M' or 'seconds' or 'spreadsheet'"
     if declared:
         value = f"coalesce({_declared_time(source, raw, declared)}, {value})"
     elif source.count(f"{raw} IS NOT NULL AND {value} IS NULL"):
@@ -143,6 +144,9 @@ def read_split(source: Source, name: str) -> Reading:
 def _declared_time(source: Source, raw: str, declared: str) -> str:
     if declared == "seconds":
         return f"try(to_timestamp(try_cast({raw} AS DOUBLE)))"
+    if declared == "spreadsheet":
+        days = f"with_point(replace({raw}, ',', '.')) - {SPREADSHEET_DAY_OF_1970}"
+        return f"try(to_timestamp(round(({days}) * 86400, 3)))"
     try:
         source.db.sql(f"SELECT try_strptime('', {literal(declared)})")
     except duckdb.InvalidInputException:

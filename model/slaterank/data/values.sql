@@ -39,7 +39,7 @@ CREATE OR REPLACE MACRO as_time(text) AS CASE
         THEN from_epoch(try_cast(replace(text, ',', '.') AS DOUBLE), text)
 END;
 
--- The rarer spellings of a time that starts with its year.
+-- The rarer spellings of a time that leave no doubt.
 CREATE OR REPLACE MACRO as_loose_time(text) AS coalesce(
     as_time(text
         .regexp_replace('^(\d{4})\.?(\d\d)\.?(\d\d)(T| |$)', '\1-\2-\3\4')
@@ -47,7 +47,8 @@ CREATE OR REPLACE MACRO as_loose_time(text) AS coalesce(
         .regexp_replace('([T ]\d\d?:\d\d)([^:\d]|$)', '\1:00\2')
         .regexp_replace('(:\d\d),', '\1.')
         .regexp_replace(' ([-+]\d\d)', '\1')),
-    try_strptime(text, ['%Y-%m-%d %I:%M %p', '%Y-%m-%d %I:%M:%S %p'])::TIMESTAMPTZ);
+    try_strptime(text, ['%Y-%m-%d %I:%M %p', '%Y-%m-%d %I:%M:%S %p',
+        '%d %b %Y', '%d %b %Y %H:%M', '%d %b %Y %H:%M:%S'])::TIMESTAMPTZ);
 
 CREATE OR REPLACE MACRO as_local_time(text, reordered) AS
     as_loose_time(regexp_replace(text, '^(\d\d?)[-./](\d\d?)[-./](\d{4}),?', reordered));

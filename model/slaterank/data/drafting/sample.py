@@ -96,7 +96,8 @@ class Sample:
         tests = [
             f"as_flag({sql}) IS NOT NULL",
             f"coalesce(with_point({sql}), with_comma({sql})) IS NOT NULL",
-            rf"regexp_matches({sql}, '^\d{{1,4}}[-./]\w{{1,3}}[-./]\d{{2}}|^\d{{8}}T')",
+            rf"regexp_matches({sql}, '^\d{{1,4}}[-./]\w{{1,3}}[-./]\d{{2}}')"
+            f" OR as_loose_time({sql}) IS NOT NULL AND NOT regexp_full_match({sql}, '[0-9.,]+')",
             f"as_time({sql}) IS NOT NULL",
             rf"regexp_full_match({sql}, '0\d+')",
             f"{sql}[1] = '[' AND {sql}[-1] = ']'",
@@ -112,5 +113,5 @@ class Sample:
 
 def _heads(db: duckdb.DuckDBPyConnection, findings: Findings, paths: list[Path]) -> Iterator[Part]:
     for part in read_parts(db, paths, findings.form):
-        if part.columns:
+        if part.relation:
             yield replace(part, relation=f"(FROM {part.relation} LIMIT {ROWS // len(paths)})")
