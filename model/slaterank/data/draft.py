@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from slaterank.config.data import Data
-from slaterank.config.schema import Side, Task
+from slaterank.config.schema import SIDES, Side, Task
 from slaterank.data import values
 from slaterank.data.drafting import attributes, outcomes, roles, words
 from slaterank.data.drafting.attributes import LeftOut
