@@ -2,6 +2,7 @@ import json
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from slaterank.config import load_params
@@ -9,8 +10,10 @@ from slaterank.errors import SlaterankError
 from slaterank.evaluation.abtest_page import VARIANTS, Variant, write_abtest
 from slaterank.pipeline import abtest
 from slaterank.project import Project
-from slaterank.simulation import experiment
+from slaterank.ranking.model import SavedModel
+from slaterank.simulation import experiment, logs
 from slaterank.simulation.experiment import Tally
+from slaterank.simulation.world import World
 
 
 def test_each_question_compares_its_own_pair_of_arms(tmp_path):
@@ -54,6 +57,20 @@ def test_logs_that_are_not_the_simulators_are_refused(project):
     shutil.rmtree(project.encoded)
     with pytest.raises(SlaterankError, match="run `dvc repro` first"):
         abtest.run(project, changed(project), users=10)
+
+
+def test_feedback_changes_its_own_users_slate_and_nobody_elses(project):
+    params = load_params(project.params_file)
+    store = abtest.Store(project, params, World.create(params.data.news))
+    end = logs.instant(10)
+    changes = {abtest.START: list(store.features.changed_items()), end: []}
+    service = abtest.Service(store, changes, SavedModel.load(project.saved_model), reranked=False)
+    items = [f"a{number}" for number in range(200)]
+    own, other = (service.slate(user, items, {}) for user in ("u1", "u2"))
+    row = {"slate_id": "new", "user_id": "u1", "shown_at": logs.instant(9.5), "clicked": 1}
+    service.learn(pa.Table.from_pylist([row | {"item_id": item} for item in items]), end)
+    assert service.slate("u1", items, {}) != own
+    assert service.slate("u2", items, {}) == other
 
 
 def test_every_arm_serves_the_seven_days_and_a_rerun_keeps_the_models(project, monkeypatch):

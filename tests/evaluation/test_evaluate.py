@@ -44,3 +44,14 @@ def test_a_second_run_writes_the_same_bytes(built_project, tmp_path):
     written = {path.name: path.read_bytes() for path in copy.reports.iterdir()}
     assert len(written) == 4
     assert written == {name: (built_project.reports / name).read_bytes() for name in written}
+
+
+def test_a_project_with_one_regression_task_and_no_features_gets_a_report(make_project):
+    tasks = {"score": {"column": "clicked", "kind": "regression"}}
+    settings = {"features": {}, "split.by": "row", "model.method": "pfd", "model.epochs": 1}
+    project = make_project(until="evaluate", tasks=tasks, **settings)
+    test = json.loads((project.reports / "metrics.json").read_bytes())["test"]
+    assert set(test["score"]) == {"mae", "ndcg", "calibration", "ece", "rows"}
+    page = (project.reports / "report.html").read_text(encoding="utf-8")
+    assert "score MAE" in page
+    assert "Slate sensitivity" not in page

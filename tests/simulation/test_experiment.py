@@ -40,7 +40,7 @@ def test_the_tally_is_that_of_the_impressions_fed_back():
     log = pa.concat_tables(table for table, _ in recommender.lessons).to_pandas()
     enrolled = [f"u{reader}" for reader in EXPERIMENT.readers]
     totals = log.groupby("user_id")[["clicked", "watch_s"]].sum()
-    assert log.slate_id.nunique() == len(schedule(WORLD, LATER_DAYS))
+    assert set(totals.index) == set(enrolled)
     assert (log.groupby("slate_id").size() == 10).all()
     assert tally.page_views.tolist() == totals.clicked[enrolled].tolist()
     assert tally.stay_s == pytest.approx(totals.watch_s[enrolled].to_numpy(), abs=1)
@@ -54,7 +54,10 @@ def test_feedback_covers_seven_more_days_and_never_the_future():
     EXPERIMENT.run(recommender, luck=0)
     assert len(recommender.lessons) == 7 * ROUNDS_PER_DAY
     previous = instant(9)
-    for impressions, now in recommender.lessons:
-        assert all(previous <= time < now for time in impressions["shown_at"].unique().to_pylist())
+    traffic = list(EXPERIMENT.traffic())
+    assert sum(len(table) for table, _ in traffic) == 10 * len(schedule(WORLD, LATER_DAYS))
+    for (own, now), (feed, cut) in zip(recommender.lessons, traffic, strict=True):
+        times = pa.concat_tables([own, feed])["shown_at"].unique().to_pylist()
+        assert previous <= min(times) <= max(times) < now == cut
         previous = now
     assert previous == instant(16)

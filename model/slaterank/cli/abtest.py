@@ -12,7 +12,7 @@ app = typer.Typer()
 def abtest(
     users: Annotated[
         int, typer.Option(min=10, max=100_000, help="How many simulated users take part.")
-    ] = 1000,
+    ] = 500,
 ) -> None:
     """Run the paper's A/B test on the simulated news feed.
 

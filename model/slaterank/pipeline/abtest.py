@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from slaterank.errors import SlaterankError
 from slaterank.evaluation.abtest_page import METHODS, VARIANTS, write_abtest
 from slaterank.features import views
 from slaterank.features.snapshot import SnapshotFeatures
+from slaterank.features.source import Row
 from slaterank.progress import track
 from slaterank.project import Project
 from slaterank.ranking.model import SavedModel
@@ -32,48 +33,86 @@ from slaterank.simulation.world import LATER_DAYS, LOGGED_DAYS, World
 from slaterank.training.experiment import train_model
 from slaterank.training.tuning import Job
 
+START = logs.instant(LATER_DAYS.start)
+
 
 def run(project: Project, params: Params, users: int) -> Table:
     world = _logged_world(project, params)
     models = {method: _trained(project, params, method) for method in METHODS}
     experiment = Experiment(world, users)
+    item_changes = _item_changes(Store(project, params, world), experiment)
     tallies = {}
     for variant in track(VARIANTS, "Playing seven days with each arm"):
-        service = Service(project, params, world, models[variant.method], variant.reranked)
+        store = Store(project, params, world)
+        service = Service(store, item_changes, models[variant.method], variant.reranked)
         tallies[variant] = experiment.run(service, luck=VARIANTS.index(variant))
     return write_abtest(tallies, project.reports)
 
 
-class Service:
-    """The serving `Ranker` on a feature store of its own, as the simulator's recommender."""
+class Store:
+    """The project's features as the test begins, and the attributes of all who are yet to come."""
 
-    def __init__(
-        self, project: Project, params: Params, world: World, model: SavedModel, reranked: bool
-    ) -> None:
-        self._project, self._params = project, params
-        self._slate_size = SLATE_SIZE if reranked else None
-        self._features = SnapshotFeatures(project, now=logs.instant(LATER_DAYS.start))
+    def __init__(self, project: Project, params: Params, world: World) -> None:
+        self._scratch, self._params = project.state, params
+        self.features = SnapshotFeatures(project, now=START)
         self._add_newcomers("user", *(logs.user_table(world, d) for d in (LOGGED_DAYS, LATER_DAYS)))
         self._add_newcomers("item", *(logs.item_table(world, d) for d in (LOGGED_DAYS, LATER_DAYS)))
-        self._ranker = Ranker(model, self._features)
 
-    def slate(self, user_id: str, item_ids: list[str], context: Mapping[str, str]) -> list[str]:
-        declared = {key: context[key] for key in context.keys() & self._params.features.context}
-        ranking = self._ranker.rank(user_id, item_ids, declared, SLATE_SIZE, self._slate_size)
-        return [item.item_id for item in ranking.items]
-
-    def learn(self, impressions: pa.Table, now: datetime) -> None:
-        with tempfile.TemporaryDirectory(dir=self._project.state) as folder:
+    def add(self, impressions: pa.Table, now: datetime) -> None:
+        """Take in rows in the format of the logs, as `slaterank feedback` reads them."""
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             file = Path(folder) / "feedback.parquet"
             pq.write_table(impressions, file)
-            self._features.add(pa.concat_tables(read_feedback(file, self._params)), now)
-        self._ranker.refresh()
+            self.features.add(pa.concat_tables(read_feedback(file, self._params)), now)
 
     def _add_newcomers(self, side: Side, logged: pa.Table, everyone: pa.Table) -> None:
         names = {feature.name: feature.column for feature in self._params.attributes[side]}
         stored = views.arrow_schema(self._params, (f"{side}_profile",))
         rows = everyone.slice(len(logged)).rename_columns(names).to_pylist()
-        self._features.add_profiles(side, pa.Table.from_pylist(rows, stored))
+        self.features.add_profiles(side, pa.Table.from_pylist(rows, stored))
+
+
+class Service:
+    """The serving `Ranker` as one arm's recommender, and the `FeatureSource` that it reads.
+
+    Users come from the arm's own store, and items from the changes that all arms share.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        item_changes: Mapping[datetime, list[pa.Table]],
+        model: SavedModel,
+        reranked: bool,
+    ) -> None:
+        self._store, self._item_changes, self._now = store, item_changes, START
+        self._slate_size = SLATE_SIZE if reranked else None
+        self._ranker = Ranker(model, self)
+
+    def slate(self, user_id: str, item_ids: list[str], context: Mapping[str, str]) -> list[str]:
+        declared = self._ranker.model.schema.features.context
+        known = {key: value for key, value in context.items() if key in declared}
+        ranking = self._ranker.rank(user_id, item_ids, known, SLATE_SIZE, self._slate_size)
+        return [item.item_id for item in ranking.items]
+
+    def learn(self, impressions: pa.Table, now: datetime) -> None:
+        self._store.add(impressions, now)
+        self._now = now
+        self._ranker.refresh()
+
+    def user(self, user_id: str) -> Row | None:
+        return self._store.features.user(user_id)
+
+    def changed_items(self) -> Iterator[pa.Table]:
+        return iter(self._item_changes[self._now])
+
+
+def _item_changes(store: Store, experiment: Experiment) -> dict[datetime, list[pa.Table]]:
+    changes = {START: list(store.features.changed_items())}
+    for impressions, now in experiment.traffic():
+        store.add(impressions, now)
+        changes[now] = list(store.features.changed_items())
+    return changes
 
 
 def _logged_world(project: Project, params: Params) -> World:

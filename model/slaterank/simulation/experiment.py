@@ -1,10 +1,11 @@
 """Seven more days of the feed, in which some readers are served by a recommender under test.
 
 Every recommender meets a copy of the same readers, at the same moments and with the same
-candidates. The other readers stay with the feed's own recommender, as in a real test.
+candidates. It is too small a part of the feed to move what is known of articles: that comes from
+`traffic`, the same for all. So one reader's luck never reaches another, as a t-test requires.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
@@ -26,7 +27,7 @@ class Recommender(Protocol):
         """Ten of the items, in the order to show them."""
 
     def learn(self, impressions: pa.Table, now: datetime) -> None:
-        """Take in what happened since the last call, in the format of the logs."""
+        """Take in what its readers did since the last call, in the format of the logs."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,7 @@ class Tally:
 class _Round:
     visits: Visits
     candidates: Array
-    other_traffic: list[pa.Table]
-    end: datetime
+    end: float
 
 
 class Experiment:
@@ -55,15 +55,20 @@ class Experiment:
         rng = np.random.default_rng([world.news.seed, 3])
         self.world = world
         self.readers = rng.permutation(len(world.readers.joined))[:users]
-        visits = schedule(world, LATER_DAYS)
-        enrolled, period = np.isin(visits.reader, self.readers), visits.time * ROUNDS_PER_DAY // 1
-        self._rounds = []
-        for number in np.unique(period[enrolled]):
-            tested = visits[enrolled & (period == number)]
-            others = logs.logged_impressions(world, visits[~enrolled & (period == number)])
-            traffic = list(map(_anonymous, others))
-            end = logs.instant((number + 1) / ROUNDS_PER_DAY)
-            self._rounds.append(_Round(tested, retrieve(world, tested, rng), traffic, end))
+        self._visits = schedule(world, LATER_DAYS)
+        enrolled = self._visits[np.isin(self._visits.reader, self.readers)]
+        ends = (enrolled.time * ROUNDS_PER_DAY // 1 + 1) / ROUNDS_PER_DAY
+        rounds = {end: enrolled[ends == end] for end in np.unique(ends)}
+        self._rounds = [_Round(due, retrieve(world, due, rng), end) for end, due in rounds.items()]
+
+    def traffic(self) -> Iterator[tuple[pa.Table, datetime]]:
+        """The whole feed under its own recommender, cut at the instants when `run` feeds back."""
+        start, time = 0.0, self._visits.time
+        for round_ in self._rounds:
+            visits = self._visits[(start <= time) & (time < round_.end)]
+            impressions = pa.concat_tables(logs.logged_impressions(self.world, visits))
+            yield _anonymous(impressions), logs.instant(round_.end)
+            start = round_.end
 
     def run(self, recommender: Recommender, luck: int) -> Tally:
         """Play the seven days. `luck` seeds the clicks and watch times."""
@@ -80,7 +85,7 @@ class Experiment:
             np.add.at(totals, visits.reader, np.nansum(measures, axis=2).T)
             np.add.at(shown, slates, 1)
             logged = logs.impression_table(visits, slates, outcomes)
-            recommender.learn(pa.concat_tables([logged, *round_.other_traffic]), round_.end)
+            recommender.learn(logged, logs.instant(round_.end))
         views, stay_s, expected_views, expected_stay_s = totals[self.readers].T
         by_category = np.bincount(articles.category, shown)
         return Tally(views, stay_s, expected_views, expected_stay_s, shown, by_category)
