@@ -47,9 +47,9 @@ def text_of(path):
     return Page(path.read_text(encoding="utf-8")).text
 
 
-def task_scores(main, model, plain, ratio=1.0):
+def task_scores(main, model, plain, ratio=1.0, labels=(0, 1)):
     shared = {"calibration": ratio, "ece": 0.01, "rows": 100}
-    bins = calibration(np.array([0, 1]), np.array([0.2, 0.7]))
+    bins = calibration(np.array(labels), np.linspace(0.2, 0.7, len(labels)))
     segments = [Segment("New users", 0, np.nan, np.nan)]
     return TaskScores(main, {main: model} | shared, {main: plain} | shared, segments, bins)
 
@@ -105,8 +105,9 @@ def test_the_report_leaves_out_what_a_project_does_not_have(report, tmp_path):
     [
         (task_scores("auc", 0.75, 0.6), ["good", "good"]),
         (task_scores("auc", 0.55, 0.6, ratio=1.2), ["bad", "watch"]),
-        (task_scores("mae", 0.75, 0.6), ["bad"]),
-        (task_scores("mae", np.nan, np.nan), ["watch"]),
+        (task_scores("mae", 0.75, 0.6, ratio=0.5), ["bad", "watch"]),
+        (task_scores("mae", 0.5, 0.6, ratio=-7, labels=(-1, 1)), ["good"]),
+        (task_scores("mae", np.nan, np.nan, labels=()), ["watch"]),
     ],
 )
 def test_findings_judge_a_task_by_its_own_metric(report, scores, tones):

@@ -53,7 +53,8 @@ def findings(report: Report) -> Iterator[Finding]:
     for name, scores in report.tasks.items():
         yield _accuracy(name, scores)
     for name, scores in report.tasks.items():
-        if scores.main == "auc" and scores.model["calibration"] > 0:
+        observed = scores.calibration.observed
+        if observed.any() and observed.min() >= 0:  # a ratio says nothing of signed outcomes
             yield _calibration(name, scores.model["calibration"])
     if report.diagnosis:
         yield _slate_path(report.diagnosis.sensitivity)
@@ -72,7 +73,7 @@ def _accuracy(name: str, scores: TaskScores) -> Finding:
 
 def _calibration(name: str, ratio: float) -> Finding:
     tone = "good" if abs(ratio - 1) <= CALIBRATION_TOLERANCE else "watch"
-    text = f"The predicted rate of {name} is {ratio:.2f} times the observed one."
+    text = f"The predicted mean of {name} is {ratio:.2f} times the observed one."
     return Finding(tone, "Calibration", text)
 
 
