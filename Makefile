@@ -23,6 +23,9 @@ test: setup .venv/has-spark  ## formatter, linter, type checker, import rules, t
 bench: setup  ## all benchmarks, at full size
 	$(BIN)/python benchmarks/pipeline.py
 	$(BIN)/python benchmarks/serving/run.py
+	$(BIN)/python benchmarks/materialize.py
+	$(BIN)/python benchmarks/feedback.py
+	$(BIN)/python benchmarks/training/run.py
 
 setup: .venv/has-dev  ## Python packages into .venv; Java and Redis
 	@sh scripts/install-servers.sh

@@ -23,7 +23,8 @@ SCHEMA = Params.model_json_schema()
 
 
 def resolved(node: Node) -> Node:
-    """A node of the JSON schema, with what it refers to filled in."""
+    """A node of the JSON schema, with what it refers to filled in, and less the choice of null."""
+    node = next(iter(node.get("anyOf", [])), {}) | node
     return SCHEMA["$defs"][node["$ref"].rpartition("/")[2]] | node if "$ref" in node else node
 
 
@@ -35,8 +36,6 @@ def members(node: Node) -> Node:
 
 
 def values(node: Node) -> str:
-    if "anyOf" in node:
-        return " or ".join(values(one) for one in node["anyOf"] if one.get("type") != "null")
     if "enum" in node:
         return ", ".join(f"`{choice}`" for choice in node["enum"])
     if node.get("type") in TYPES:

@@ -3,6 +3,8 @@
 import runpy
 from pathlib import Path
 
+from slaterank.config.section import Section
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -15,5 +17,7 @@ def test_the_reference_is_current(capsys):
 def test_every_key_has_a_meaning():
     lines = (ROOT / "docs" / "params.md").read_text(encoding="utf-8").splitlines()
     keys = [line for line in lines if line.startswith("| `")]
-    assert any(line.startswith("| `tasks.NAME.given` |") for line in keys)
+    named = {part for line in keys for part in line.split("`")[1].split(".")}
+    sections = [one for one in Section.__subclasses__() if ".config." in one.__module__]
+    assert {field for section in sections for field in section.model_fields} <= named
     assert [line for line in keys if line.endswith("|  |")] == []

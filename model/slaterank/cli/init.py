@@ -65,7 +65,7 @@ def init(
     changes = dict(map(parse_setting, settings or []))
     if impressions:
         tables = {"impressions": impressions, "users": users, "items": items, "events": events}
-        proposal = for_logs(folder, tables, changes)
+        proposal = for_logs(folder, {name: path for name, path in tables.items() if path}, changes)
     else:
         proposal = for_preset(folder, preset or Preset.NEWS, data, changes)
     create_project(folder, proposal.text)

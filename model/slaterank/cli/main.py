@@ -1,26 +1,23 @@
 """The `slaterank` command. Each module of this package adds its own subcommands."""
 
-import importlib
-import pkgutil
 import sys
 
 import typer
 
-from slaterank import cli
+from slaterank.cli import abtest, feedback, init, service, stage, study
 from slaterank.errors import SlaterankError
 
 app = typer.Typer(
     help="From impression logs to a tuned, slate-aware ranking model in TorchServe.",
     epilog="Example: slaterank init demo && cd demo && dvc repro && slaterank serve",
+    context_settings={"max_content_width": 100},
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in pkgutil.iter_modules(cli.__path__):
-    if module.name != "main":
-        commands = importlib.import_module(f"slaterank.cli.{module.name}")
-        app.add_typer(getattr(commands, "app", typer.Typer()))
+for module in init, service, feedback, study, abtest, stage:
+    app.add_typer(module.app)
 
 
 def main() -> None:

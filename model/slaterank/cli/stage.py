@@ -1,9 +1,10 @@
-"""The hidden commands that `dvc.yaml` and the Makefile call."""
+"""The commands that `dvc.yaml` and the Makefile call."""
 
 from pathlib import Path
 
 import typer
 
+from slaterank.errors import SlaterankError
 from slaterank.pipeline.stages import Stage
 from slaterank.project import Project
 
@@ -19,9 +20,11 @@ def stage(name: Stage) -> None:
     name.run(project, load_params(project.params_file))
 
 
-@app.command(hidden=True, epilog="Example: slaterank setup")
+@app.command(epilog="Example: git init && slaterank setup")
 def setup() -> None:
-    """Fit a copy of a project to this installation, and to a place inside git or outside it."""
+    """Fit a project to this installation, inside git or outside it."""
     from slaterank.pipeline.scaffold import settle
 
+    if not Path(".dvc").is_dir():
+        raise SlaterankError("There is no .dvc here: run this in a project folder.")
     settle(Project(Path.cwd()))

@@ -15,18 +15,19 @@ Settings = Mapping[str, object]
 def for_preset(folder: Path, preset: str, data: str | None, settings: Settings) -> Draft:
     if data:
         find_files(Path(), data)
-    text = replace_keys(preset_text(preset), {**_paths(folder, {"impressions": data}), **settings})
+        settings = {**_paths(folder, {"impressions": data}), **settings}
+    text = replace_keys(preset_text(preset), settings)
     declared = read_params(text).data
     if declared.reader == "metarank" and not declared.impressions:
         raise SlaterankError("The preset metarank needs its event files: name them with --data.")
     return Draft(text, findings=[], unresolved=[])
 
 
-def for_logs(folder: Path, tables: Mapping[str, str | None], settings: Settings) -> Draft:
+def for_logs(folder: Path, tables: Mapping[str, str], settings: Settings) -> Draft:
     """The draft may be incomplete, and then says so. The user's settings may add no fault to it."""
     of_data = {key: value for key, value in settings.items() if key.split(".")[0] == "data"}
     declared = read_params(replace_keys(preset_text("news"), {"data": {}, **of_data})).data
-    drafted = draft(**tables, declared=declared)
+    drafted = draft(**tables, root=Path(), declared=declared)
 
     before = replace_keys(drafted.text + preset_text("logs"), _paths(folder, tables))
     after = replace_keys(before, settings)
@@ -39,14 +40,10 @@ def for_logs(folder: Path, tables: Mapping[str, str | None], settings: Settings)
     return Draft(after, drafted.findings, unresolved)
 
 
-def _paths(folder: Path, tables: Mapping[str, str | None]) -> dict[str, str]:
+def _paths(folder: Path, tables: Mapping[str, str]) -> dict[str, str]:
     """Paths as given from where the user stands, rewritten to hold from the project."""
+    root = folder.resolve()
     return {
-        f"data.{table}": path if path.startswith(("/", "~")) else _from(folder, path)
+        f"data.{table}": path if path.startswith(("/", "~")) else os.path.relpath(path, root)
         for table, path in tables.items()
-        if path
     }
-
-
-def _from(folder: Path, path: str) -> str:
-    return os.path.relpath(path, folder.resolve())
