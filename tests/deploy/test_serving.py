@@ -4,15 +4,19 @@ import json
 import re
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pandas as pd
 import psutil
+import pyarrow as pa
 import pytest
+from feast.types import Float64
 
-from slaterank import Ranker
+from slaterank import Ranker, SlaterankError
 from slaterank.deploy.metrics import LATENCY_BOUNDS
 from slaterank.deploy.status import read_metrics
 from slaterank.features.connection import url_file
+from slaterank.features.redis_store import Keyspace
 
 
 def by_item(items, task):
@@ -100,7 +104,7 @@ def test_all_listens_on_its_own_loopback_ports_and_secrets_stay_private(service)
 
 
 def test_archives_cannot_be_registered_by_url(service):
-    with pytest.raises(Exception, match="does not match any allowed URL"):
+    with pytest.raises(SlaterankError, match="does not match any allowed URL"):
         service.torchserve.register("other", service.project.archive.as_uri(), 1)
 
 
@@ -127,6 +131,18 @@ def test_a_click_changes_the_next_ranking(service):
     before = service.rank(user_id="clicker")["items"]
     assert service.click("clicked", "clicker", service.request["item_ids"][0]).status == 200
     assert service.rank(user_id="clicker")["items"] != before
+
+
+def test_a_new_item_is_ranked_with_no_deployment(service):
+    def scores():
+        return by_item(service.rank(item_ids=["fresh", "absent"])["items"], "click")
+
+    assert len(set(scores().values())) == 1
+    types = {"length_words": Float64}
+    row = {"item_id": "fresh", "event_timestamp": datetime.now(UTC), "length_words": 500.0}
+    redis = Keyspace(url_file(service.project).read_text())
+    redis.write("item_profile", types, pa.Table.from_pylist([row]))
+    service.wait_until(lambda: len(set(scores().values())) == 2)
 
 
 def test_bad_feedback_is_a_400(service):
