@@ -186,7 +186,8 @@ class Ranker:
         categories = [self._catalogue.categories[row] for row in rows[top].tolist()]
         logits, scores = predicted.logits[top], predicted.scores[top]
         chosen = reranker.choose(states, logits, scores, categories, size, cap and min(cap, size))
-        return top.take(chosen)
+        slate: Rows = top[chosen]
+        return slate
 
 
 def best_first(scores: Values, count: int) -> Rows:
