@@ -186,8 +186,7 @@ class Ranker:
         categories = [self._catalogue.categories[row] for row in rows[top].tolist()]
         logits, scores = predicted.logits[top], predicted.scores[top]
         chosen = reranker.choose(states, logits, scores, categories, size, cap and min(cap, size))
-        slate: Rows = top[chosen]
-        return slate
+        return top[chosen]
 
 
 def best_first(scores: Values, count: int) -> Rows:
@@ -195,7 +194,7 @@ def best_first(scores: Values, count: int) -> Rows:
     costs = -scores
     if not 0 < count < len(scores):
         return costs.argsort(kind="stable")[:count]
-    contenders = (costs <= np.partition(costs, count - 1)[count - 1]).nonzero()[0]
+    contenders: Rows = (costs <= np.partition(costs, count - 1)[count - 1]).nonzero()[0]
     return contenders[costs[contenders].argsort(kind="stable")[:count]]
 
 
