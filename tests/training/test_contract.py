@@ -37,7 +37,7 @@ def stepped(data, steps, **settings):
     optimizer = Optimizer(objective, model, ALONE)
     batch, losses = next(iter(TrainingBatches(data, objective.heads, model))), []
     for _ in range(steps):
-        loss = objective(batch)
+        loss = objective(batch).total
         loss.backward()
         optimizer.step()
         losses.append(float(loss.detach()))

@@ -47,10 +47,12 @@ class Model(Section):
 
     learning_rate: PositiveFloat = 0.003
     """Adam's step size, for the dense layers."""
-    embedding_learning_rate: PositiveFloat = 0.05
+    embedding_learning_rate: PositiveFloat = 0.1
     """Adagrad's step size, for the embeddings."""
     embedding_l2: NonNegativeFloat = 0.03
     """The weight of the squared length of each row's user and item id embeddings."""
+    embedding_noise: NonNegativeFloat = 0.1
+    """The standard deviation of the noise that training adds to those embeddings."""
     id_dropout: float = Field(default=0.05, ge=0, lt=1)
     """How often training hides a user's or an item's id, as if it were new."""
     averaging: NonNegativeFloat = 0.5

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from slaterank.nn.layers import upper_layers
+from slaterank.nn.layers import HeavyLinear, upper_layers
 
 Parts = dict[str, Tensor]
 
@@ -38,10 +38,10 @@ class Backbone(nn.Module):
 class SharedLinear(nn.Module):
     """A linear layer over all fields, computed one group's share at a time."""
 
-    def __init__(self, shape: Shape, width: int) -> None:
+    def __init__(self, shape: Shape, width: int, layer: type[nn.Linear] = nn.Linear) -> None:
         super().__init__()
         self.shares = nn.ModuleDict(
-            (group, nn.Linear(fields * shape.dim, width, bias=group == "user"))
+            (group, layer(fields * shape.dim, width, bias=group == "user"))
             for group, fields in shape.groups.items()
         )
 
@@ -71,15 +71,15 @@ class Deep(Backbone):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.first = SharedLinear(shape, shape.hidden[0])
+        self.first = SharedLinear(shape, shape.hidden[0], HeavyLinear)
         self.upper = upper_layers(shape.hidden)
-        self.upper.append(nn.Linear(shape.hidden[-1], sum(shape.outputs)))
+        self.upper.append(HeavyLinear(shape.hidden[-1], sum(shape.outputs)))
 
     def project(self, group: str, fields: Tensor) -> Parts:
         return {"hidden": self.first(group, fields)}
 
     def forward(self, parts: Parts) -> Tensor:
-        logits: Tensor = self.upper(parts["hidden"])
+        logits: Tensor = self.upper(parts["hidden"]).float()
         return logits
 
 
@@ -162,11 +162,13 @@ class MMoE(Backbone):
         super().__init__()
         widths, tasks = shape.hidden[:-1] or shape.hidden, len(shape.outputs)
         count = self.SHARED + self.OWN * tasks
-        self.firsts = nn.ModuleList(SharedLinear(shape, widths[0]) for _ in range(count))
+        self.firsts = nn.ModuleList(
+            SharedLinear(shape, widths[0], HeavyLinear) for _ in range(count)
+        )
         self.experts = nn.ModuleList(upper_layers(widths) for _ in range(count))
         self.gates = SharedLinear(shape, tasks * (self.SHARED + self.OWN))
         self.towers = nn.ModuleList(
-            nn.Sequential(nn.Linear(widths[-1], top), nn.ReLU(), nn.Linear(top, outputs))
+            nn.Sequential(HeavyLinear(widths[-1], top), nn.ReLU(), HeavyLinear(top, outputs))
             for top, outputs in ((shape.hidden[-1], outputs) for outputs in shape.outputs)
         )
 
@@ -181,10 +183,10 @@ class MMoE(Backbone):
         for task, (gate, tower) in enumerate(zip(gates, self.towers, strict=True)):
             own = self.SHARED + task * self.OWN
             chosen = experts[: self.SHARED] + experts[own : own + self.OWN]
-            shares = gate.softmax(-1).split(1, -1)
+            shares = gate.softmax(-1).to(experts[0].dtype).split(1, -1)
             first, *others = (s * expert for s, expert in zip(shares, chosen, strict=True))
             logits.append(tower(sum(others, first)))
-        return torch.cat(logits, -1)
+        return torch.cat(logits, -1).float()
 
 
 class PLE(MMoE):

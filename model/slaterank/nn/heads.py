@@ -27,7 +27,7 @@ class Heads(nn.Module):
         self.outcomes = list(outcomes)
         self.has_regression = any(outcome.kind == "regression" for outcome in outcomes)
         regression = [o.kind == "regression" for o in outcomes for _ in range(o.outputs)]
-        units = torch.block_diag(*(torch.tensor(_steps(o)).unsqueeze(1) for o in outcomes))  # type: ignore[no-untyped-call]
+        units = torch.block_diag(*(torch.tensor(_steps(o)).unsqueeze(1) for o in outcomes))
         self.is_regression = nn.Buffer(torch.tensor(regression), persistent=False)
         self.units = nn.Buffer(units, persistent=False)  # [outputs, tasks]
         self.origins = nn.Buffer(torch.tensor([_origin(o) for o in outcomes]), persistent=False)
@@ -48,7 +48,7 @@ class Heads(nn.Module):
 
     def loss(self, logits: Tensor, targets: Targets) -> Tensor:
         """The weighted sum of the tasks' losses over all rows. logits [..., outputs]"""
-        logits, (values, weights) = logits.float(), targets
+        values, weights = targets
         if not self.has_regression:
             return functional.binary_cross_entropy_with_logits(
                 logits, values, weights, reduction="sum"
@@ -59,7 +59,7 @@ class Heads(nn.Module):
 
     def expected(self, logits: Tensor) -> Tensor:
         """The target that each logit stands for; a teacher's are the student's soft labels."""
-        return torch.where(self.is_regression, logits.float(), logits.float().sigmoid())
+        return torch.where(self.is_regression, logits, logits.sigmoid())
 
     def forward(self, logits: Tensor) -> Tensor:
         """logits [..., outputs] -> calibrated predictions [..., tasks]"""

@@ -3,16 +3,31 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 MASKED = -1e4  # added to a logit that softmax must ignore; finite, so an empty row gives no NaN
+
+
+class HeavyLinear(nn.Linear):
+    """A layer that is large enough to gain when training lowers its `precision`.
+
+    Autocast would lower the small products and the sums as well, which makes them slower.
+    """
+
+    precision = torch.float32
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        bias = None if self.bias is None else self.bias.to(self.precision)
+        return functional.linear(inputs.to(self.precision), self.weight.to(self.precision), bias)
 
 
 def upper_layers(widths: Sequence[int]) -> nn.Sequential:
     """The rest of a perceptron whose first linear layer, of `widths[0]` outputs, is elsewhere."""
     layers: list[nn.Module] = [nn.ReLU()]
     for inputs, outputs in pairwise(widths):
-        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+        layers += [HeavyLinear(inputs, outputs), nn.ReLU()]
     return nn.Sequential(*layers)
 
 

@@ -28,8 +28,8 @@ class Network(nn.Module):
     def __init__(self, layout: Layout, model: Model) -> None:
         super().__init__()
         dim = model.embedding_dim
-        self.user_embedding = FieldEmbedding(layout.user, dim)
-        self.item_embedding = FieldEmbedding(layout.item, dim)
+        self.user_embedding = FieldEmbedding(layout.user, dim, model.embedding_noise)
+        self.item_embedding = FieldEmbedding(layout.item, dim, model.embedding_noise)
         self.recent = RecentAttention(layout, dim) if layout.recent else None
         groups = {"user": layout.user.fields + bool(self.recent), "item": layout.item.fields}
         self.user_width = groups["user"] * dim

@@ -5,7 +5,6 @@ sees `SlatePath`.
 """
 
 import torch
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
@@ -66,7 +65,7 @@ def crowding(slate: Tensor, mask: Tensor, target: Tensor) -> Tensor:
 
 def similarity_loss(user_latent: Tensor, slate_latent: Tensor, rows: Tensor) -> Tensor:
     """The squared distance of the latents, summed over the `rows` [slates, items] that count."""
-    return ((user_latent.float() - slate_latent).square().sum(-1) * rows).sum()
+    return ((user_latent - slate_latent).square().sum(-1) * rows).sum()
 
 
 def joint_loss(task_loss: Tensor, similarity: Tensor, similarity_weight: float) -> Tensor:

@@ -29,8 +29,7 @@ class Lstm(nn.Module):
         self.lstm = nn.LSTM(dim, dim, batch_first=True)
 
     def forward(self, slate: Tensor, mask: Tensor) -> Tensor:
-        with torch.autocast(slate.device.type, enabled=False):
-            states: Tensor = self.lstm(slate.float())[0]
+        states: Tensor = self.lstm(slate)[0]
         return states.take_along_dim(mask.sum(1)[:, None, None] - 1, dim=1)
 
 

@@ -1,5 +1,6 @@
 """The term of `sar_plus` that makes the user side predict which items its slate holds."""
 
+import torch
 from torch import Tensor, nn
 
 from slaterank.config.model import Model
@@ -26,6 +27,6 @@ def in_batch_loss(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
 
     queries [slates, 1, dim]; keys [slates, items, dim]; mask [slates, items]
     """
-    logits = (queries.squeeze(1) @ keys.flatten(0, 1).T).float() + ~mask.flatten() * MASKED
+    logits = torch.addmm(~mask.flatten() * MASKED, queries.squeeze(1), keys.flatten(0, 1).T)
     own = logits.log_softmax(-1).unflatten(1, mask.shape).diagonal().T
     return -(own * mask).sum()

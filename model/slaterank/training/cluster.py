@@ -23,14 +23,10 @@ class Cluster:
     rank: int = 0
     size: int = 1
 
-    def add_up(self, tensors: list[Tensor]) -> None:
-        """Replace each tensor by its sum over the processes."""
-        if self.size == 1:
-            return
-        flat = torch.cat([tensor.flatten() for tensor in tensors])
-        distributed.all_reduce(flat)
-        for tensor, total in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
-            tensor.copy_(total.view_as(tensor))
+    def add_up(self, tensor: Tensor) -> None:
+        """Replace the tensor by its sum over the processes."""
+        if self.size > 1:
+            distributed.all_reduce(tensor)
 
     def joined(self, tensor: Tensor) -> Tensor:
         """The rows of all processes, each padded with zeros to the longest."""

@@ -1,5 +1,7 @@
 """Training the re-ranker's evaluator on top of a finished ranker."""
 
+import copy
+
 import torch
 from torch import Tensor
 
@@ -8,7 +10,7 @@ from slaterank.nn.heads import Heads
 from slaterank.training.batches import Batch
 from slaterank.training.dataset import Dataset
 from slaterank.training.fit import fit
-from slaterank.training.objectives import Baseline, Objective
+from slaterank.training.objectives import Baseline, Loss, Objective
 
 
 class SlateEvaluation(Objective):
@@ -16,7 +18,7 @@ class SlateEvaluation(Objective):
 
     def __init__(self, ranker: Baseline) -> None:
         super().__init__()
-        self.ranker = ranker
+        self.ranker = copy.deepcopy(ranker).requires_grad_(False)
         width = ranker.layout.item.fields * ranker.model.embedding_dim
         self.evaluator = Evaluator(ranker.layout, width)
 
@@ -31,13 +33,12 @@ class SlateEvaluation(Objective):
         corrected: Tensor = self.evaluator(self.evaluator.describe(sides.item), logits, batch.mask)
         return corrected
 
-    def forward(self, batch: Batch) -> Tensor:
-        return self.heads.loss(self.predict(batch), batch.targets)
+    def forward(self, batch: Batch) -> Loss:
+        tasks = self.heads.loss(self.predict(batch), batch.targets)
+        return Loss(tasks, tasks)
 
 
 def train_evaluator(ranker: Baseline, data: Dataset) -> Evaluator:
     torch.manual_seed(ranker.model.seed)
     settings = ranker.model.model_copy(update={"learning_rate": 0.01, "precision": "float32"})
-    evaluator = fit(SlateEvaluation(ranker), data, settings).objective.evaluator
-    ranker.cpu()
-    return evaluator
+    return fit(SlateEvaluation(ranker), data, settings).objective.evaluator

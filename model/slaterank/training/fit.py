@@ -16,7 +16,7 @@ from slaterank.evaluation.records import Epoch
 from slaterank.training.batches import Batch, Batches, TrainingBatches
 from slaterank.training.cluster import ALONE, Cluster
 from slaterank.training.dataset import Dataset
-from slaterank.training.machine import best_device, keep_freed_memory, uses_bfloat16
+from slaterank.training.machine import best_device, keep_freed_memory, lower_precision
 from slaterank.training.objectives import Objective
 from slaterank.training.optimizer import Average, Optimizer
 from slaterank.training.scoring import calibrate, score_rows
@@ -51,20 +51,19 @@ def fit(
     objective, data = objective.to(device), data.near(device)
     training = TrainingBatches(data, objective.heads, model, cluster.rank, cluster.size)
     validation = Batches(data, columns.VALID, objective.heads, whole_slates=objective.needs_slate)
-    optimizer = Optimizer(objective, model, cluster)
     average = Average(objective, model.averaging, training.steps)
-    precision = torch.autocast(device.type, torch.bfloat16, uses_bfloat16(model, device))
+    optimizer = Optimizer(objective, model, cluster)
+    lower_precision(objective, model, device)
 
     curve: list[Epoch] = []
     best, best_epoch = None, 0
     for number in range(1, model.epochs + 1):
         start, total = time.perf_counter(), torch.zeros((), device=device)
         for batch in through(training, training.steps):
-            with precision:
-                loss = objective(batch)
-            loss.backward()
+            loss = objective(batch)
+            loss.total.backward()
             optimizer.step()
-            total += loss.detach()
+            total += loss.tasks.detach()
             if optimizer.steps % average.interval == 0:
                 average.update()
         average.update()

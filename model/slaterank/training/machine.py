@@ -4,8 +4,10 @@ import ctypes
 import platform
 
 import torch
+from torch import nn
 
 from slaterank.config.model import Model
+from slaterank.nn.layers import HeavyLinear
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
@@ -14,11 +16,13 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def uses_bfloat16(model: Model, device: torch.device) -> bool:
+def lower_precision(module: nn.Module, model: Model, device: torch.device) -> None:
     """Not on a GPU by default: these small networks wait there for launches, and casts add some."""
-    if model.precision != "auto":
-        return model.precision == "bfloat16"
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    if model.precision == "bfloat16" or (model.precision == "auto" and native):
+        for layer in module.modules():
+            if isinstance(layer, HeavyLinear):
+                layer.precision = torch.bfloat16
 
 
 def keep_freed_memory() -> None:

@@ -21,8 +21,13 @@ from slaterank.training.batches import Batch
 POSITIONS = 50  # later ones share the term of the last
 
 
+class Loss(NamedTuple):
+    total: Tensor
+    tasks: Tensor  # the part that the validation loss can be held against
+
+
 class Objective(nn.Module):
-    """What the fit loop trains: `forward` gives a batch's loss, and `predict` its logits."""
+    """What the fit loop trains: `forward` gives a batch's `Loss`, and `predict` its logits."""
 
     needs_slate = False  # whether `predict` does
 
@@ -51,10 +56,10 @@ class Baseline(Objective):
         self.network = Network(layout, model)
         self.position = nn.Parameter(torch.zeros(POSITIONS, sum(layout.outputs)))
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch) -> Loss:
         sides = self.sides(batch)
-        logits = self.network.logits(sides.user, sides.pairs)
-        return self.task_loss(logits, batch.targets) + self.penalty(sides, batch)
+        tasks = self.task_loss(self.network.logits(sides.user, sides.pairs), batch.targets)
+        return Loss(tasks, tasks)
 
     @property
     def heads(self) -> Heads:
@@ -68,6 +73,9 @@ class Baseline(Objective):
         network = self.network
         user = network.user_side(batch.user, batch.recent, batch.recent_outcomes)
         item = network.item_embedding(batch.item)
+        if item.requires_grad:
+            self._penalize_id(user.fields, batch.counted.sum(1, keepdim=True))
+            self._penalize_id(item, batch.counted)
         return Sides(user, item, network.pair_side(user, network.item_side(item)))
 
     def task_loss(self, logits: Tensor, targets: Targets) -> Tensor:
@@ -80,9 +88,16 @@ class Baseline(Objective):
         soft = Targets(self.heads.expected(teacher.detach()), batch.targets.weights)
         return self.model.distillation_weight * self.heads.loss(student, soft)
 
-    def penalty(self, sides: Sides, batch: Batch) -> Tensor:
-        ids = sides.user.fields[:, :, 0].square().sum(-1) + sides.item[:, :, 0].square().sum(-1)
-        return self.model.embedding_l2 * (ids * batch.counted).sum()
+    def _penalize_id(self, fields: Tensor, rows: Tensor) -> None:
+        """The L2 penalty of the first field, added straight to its gradient, once for each row."""
+        pull = fields.detach().select(-2, 0) * (2 * self.model.embedding_l2 * rows).unsqueeze(-1)
+
+        def penalized(gradient: Tensor) -> Tensor:
+            gradient = gradient.clone()
+            gradient.select(-2, 0).add_(pull)
+            return gradient
+
+        fields.register_hook(penalized)
 
 
 class Sar(Baseline):
@@ -94,22 +109,20 @@ class Sar(Baseline):
         self.user_path = self.network.user_path
         plus, dim = self.user_path.plus, model.embedding_dim
         self.slate_embedding = (
-            self.network.item_embedding if plus else FieldEmbedding(layout.item, dim)
+            self.network.item_embedding if plus else FieldEmbedding(layout.item, dim, 0.0)
         )
         self.slate_fields = [0, layout.category] if layout.category else [0]
         widths = self.network.user_width, model.latent_dim, len(self.slate_fields), dim
         self.slate_path = SlatePath(model.slate_encoder, *widths, plus=plus)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch) -> Loss:
         sides = self.sides(batch)
         user_latent = self.user_path.user_latent(sides.user.flat)
         slate_latent = self.slate_latent(sides, batch)
         logits = self.network.logits(sides.user, sides.pairs, slate_latent)
         similarity = similarity_loss(user_latent, slate_latent, batch.counted)
         tasks = self.task_loss(logits, batch.targets)
-        return joint_loss(tasks, similarity, self.model.similarity_weight) + self.penalty(
-            sides, batch
-        )
+        return Loss(joint_loss(tasks, similarity, self.model.similarity_weight), tasks)
 
     @property
     def has_slate_path(self) -> bool:
@@ -138,24 +151,24 @@ class SarPlus(Sar):
         super().__init__(layout, model)
         self.slate_prediction = SlatePrediction(layout, self.network.user_width, model)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch) -> Loss:
         model, network, sides = self.model, self.network, self.sides(batch)
         user_latent = self.user_path.user_latent(sides.user.flat)
         served = network.logits(sides.user, sides.pairs, user_latent)
-        loss = self.task_loss(served, batch.targets) + self.penalty(sides, batch)
+        loss = tasks = self.task_loss(served, batch.targets)
         if model.slate_prediction_weight:
             shown = sides.item if batch.shown is batch.item else network.item_embedding(batch.shown)
             prediction = self.slate_prediction(sides.user, user_latent, shown, batch.mask)
             loss = loss + model.slate_prediction_weight * prediction
         if not self.has_slate_path:
-            return loss
+            return Loss(loss, tasks)
         slate_latent = self.slate_latent(sides, batch)
         informed = network.logits(sides.user, sides.pairs, slate_latent)
         loss = loss + model.slate_path_weight * self.task_loss(informed, batch.targets)
         if model.distillation_weight:
             loss = loss + self.imitation_loss(served, informed, batch)
         similarity = similarity_loss(user_latent, slate_latent.detach(), batch.counted)
-        return joint_loss(loss, similarity, model.similarity_weight)
+        return Loss(joint_loss(loss, similarity, model.similarity_weight), tasks)
 
 
 class Pfd(Baseline):
@@ -165,13 +178,13 @@ class Pfd(Baseline):
         super().__init__(layout, model)
         self.teacher = Sar(layout, model.model_copy(update={"method": "sar"}))
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch) -> Loss:
         teacher, sides, its = self.teacher, self.sides(batch), self.teacher.sides(batch)
         informed = teacher.network.logits(its.user, its.pairs, teacher.slate_latent(its, batch))
         served = self.network.logits(sides.user, sides.pairs)
-        taught = teacher.task_loss(informed, batch.targets) + teacher.penalty(its, batch)
-        learned = self.task_loss(served, batch.targets) + self.penalty(sides, batch)
-        return taught + learned + self.imitation_loss(served, informed, batch)
+        taught = teacher.task_loss(informed, batch.targets)
+        tasks = self.task_loss(served, batch.targets)
+        return Loss(taught + tasks + self.imitation_loss(served, informed, batch), tasks)
 
 
 OBJECTIVES: dict[str, type[Baseline]] = {

@@ -13,42 +13,72 @@ from slaterank.training.cluster import Cluster
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
+MEAN_DECAY, SQUARE_DECAY = 0.9, 0.999
 WARM_UP_STEPS = 20
 UPDATES_PER_EPOCH = 16
 
 
 class Optimizer:
-    """Fused Adam for dense layers, and Adagrad with one accumulator per row for embeddings.
-
-    Adagrad is linear in the gradient, so the lookups of one row need not be found and merged
-    first: two scatter-adds do the whole step.
-    """
-
     def __init__(self, module: nn.Module, model: Model, cluster: Cluster) -> None:
-        self.tables = [table for table in module.modules() if isinstance(table, Table)]
-        self.squares = [torch.full_like(table.weight[:, 0], 1e-12) for table in self.tables]
-        for squares in self.squares:
-            squares[0] = torch.inf  # holds the padding row still
-        self.dense = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        self.adam = torch.optim.Adam(self.dense, model.learning_rate, fused=True)
-        self.rate = model.embedding_learning_rate * model.embedding_dim**0.5
+        dense = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        self.dense = FlatAdam(dense, model.learning_rate)
+        self.tables = [
+            RowAdagrad(table, model.embedding_learning_rate)
+            for table in module.modules()
+            if isinstance(table, Table)
+        ]
         self.cluster, self.steps = cluster, 0
 
-    @torch.no_grad()
     def step(self) -> None:
         self.steps += 1
-        self.cluster.add_up([p.grad for p in self.dense if p.grad is not None])
-        self.adam.step()
-        for parameter in self.dense:
-            parameter.grad = None
-        rate, joined = self.rate * min(1.0, self.steps / WARM_UP_STEPS), self.cluster.joined
-        for table, squares in zip(self.tables, self.squares, strict=True):
-            found = [(joined(rows), joined(values)) for rows, values in table.take_gradients()]
-            for rows, gradients in found:
-                squares.index_add_(0, rows, torch.linalg.vector_norm(gradients, dim=1).square_())
-            for rows, gradients in found:
-                steps = squares.index_select(0, rows).rsqrt_().mul_(-rate)
-                table.weight.index_add_(0, rows, gradients * steps.unsqueeze(1))
+        self.dense.step(self.steps, self.cluster)
+        for table in self.tables:
+            table.step(self.steps, self.cluster)
+
+
+class FlatAdam:
+    """Adam on one vector, of which all the weights and their gradients become views.
+
+    For networks this small, `torch.optim` spends longer on bookkeeping than on arithmetic.
+    """
+
+    def __init__(self, parameters: list[nn.Parameter], rate: float) -> None:
+        self.weights = torch.cat([parameter.detach().flatten() for parameter in parameters])
+        self.gradient, self.mean, self.square = self.weights.new_zeros(3, len(self.weights))
+        self.rate, sizes = rate, [parameter.numel() for parameter in parameters]
+        views = zip(parameters, self.weights.split(sizes), self.gradient.split(sizes), strict=True)
+        for parameter, weights, gradient in views:
+            parameter.data, parameter.grad = weights.view_as(parameter), gradient.view_as(parameter)
+
+    def step(self, steps: int, cluster: Cluster) -> None:
+        cluster.add_up(self.gradient)
+        self.mean.lerp_(self.gradient, 1 - MEAN_DECAY)
+        self.square.lerp_(self.gradient.square_(), 1 - SQUARE_DECAY)
+        rate = self.rate * (1 - SQUARE_DECAY**steps) ** 0.5 / (1 - MEAN_DECAY**steps)
+        self.weights.addcdiv_(self.mean, self.square.sqrt().add_(1e-8), value=-rate)
+        self.gradient.zero_()
+
+
+class RowAdagrad:
+    """Adagrad with one accumulator per row, which adds up the squares of single lookups.
+
+    The step is then linear in the gradients, so the lookups of a row need not be found and merged
+    first: two scatter-adds do it all.
+    """
+
+    def __init__(self, table: Table, rate: float) -> None:
+        self.table, self.rate = table, rate * table.weight.shape[1] ** 0.5
+        self.squares = torch.full_like(table.weight[:, 0], 1e-12)
+        self.squares[0] = torch.inf  # holds the padding row still
+
+    def step(self, steps: int, cluster: Cluster) -> None:
+        found = [tuple(map(cluster.joined, lookup)) for lookup in self.table.take_gradients()]
+        for rows, gradients in found:
+            self.squares.index_add_(0, rows, torch.linalg.vector_norm(gradients, dim=1).square_())
+        rate = self.rate * min(1.0, steps / WARM_UP_STEPS)
+        for rows, gradients in found:
+            sizes = self.squares.index_select(0, rows).rsqrt_().mul_(-rate)
+            self.table.weight.index_add_(0, rows, gradients * sizes.unsqueeze(1))
 
 
 class Average(Generic[ModuleT]):
