@@ -37,7 +37,6 @@ stages:
       - .slaterank/code/features
       - artifacts/ingest
       - artifacts/validate/checks.json
-      - feature_repo
     outs:
       - artifacts/features: {cache: false}
 

@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 from feast import FeatureStore, RepoConfig
 from simulated import apart, project_and_redis
 
-from slaterank.features import views
+from slaterank.features import feast_views, views
 from slaterank.features.snapshot import Snapshot, rows_in_force
 from slaterank.feedback.materialize import materialize
 
@@ -38,7 +38,7 @@ def stock_store(project, url, name):
         online_store={"type": "redis", "connection_string": connection},
     )
     store = FeatureStore(config=config)
-    store.apply(list(views.definitions(Snapshot(project.root).queries.of).values()))
+    store.apply(list(feast_views.definitions(Snapshot(project.root).queries.of).values()))
     return store
 
 

@@ -31,7 +31,7 @@ class Handler:
         gc.freeze()
 
     def load(self, folder):
-        from slaterank.features import views
+        from slaterank.features import feast_views, views
         from slaterank.features.online import OnlineFeatures
         from slaterank.features.repository import open_store
         from slaterank.nn.heads import Score
@@ -45,7 +45,7 @@ class Handler:
         weights = {name: task.score_weight for name, task in schema.tasks.items()}
         self.score = Score(self.encoder.outcomes, weights)
         self.store = open_store(project, schema)
-        types = views.view_types(schema)
+        types = feast_views.view_types(schema)
         self.features = {
             key: [f"{view}:{name}" for view in names for name in types[view]]
             for key, names in (("user_id", views.USER_VIEWS), ("item_id", views.ITEM_VIEWS))

@@ -14,8 +14,9 @@ from typer.testing import CliRunner
 from slaterank.cli.feedback import app
 from slaterank.config import load_params
 from slaterank.features.connection import url_file
+from slaterank.features.in_memory import SnapshotFeatures
 from slaterank.features.online import OnlineFeatures
-from slaterank.features.snapshot import Snapshot, SnapshotFeatures
+from slaterank.features.snapshot import Snapshot
 from slaterank.feedback.live import LiveFeedback
 from slaterank.feedback.materialize import materialize
 from slaterank.pipeline.stages import Stage

@@ -20,9 +20,10 @@ from slaterank.config import load_params
 from slaterank.database import connect
 from slaterank.errors import SlaterankError
 from slaterank.features.feedback_log import FeedbackLog, with_feedback
+from slaterank.features.in_memory import SnapshotFeatures
 from slaterank.features.online import OnlineFeatures
 from slaterank.features.redis_store import Keyspace
-from slaterank.features.snapshot import Snapshot, SnapshotFeatures
+from slaterank.features.snapshot import Snapshot
 from slaterank.feedback import publication
 from slaterank.feedback.live import FeedbackUnavailableError, LiveFeedback
 from slaterank.feedback.materialize import materialize

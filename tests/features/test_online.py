@@ -13,8 +13,9 @@ from slaterank.config.schema import Schema
 from slaterank.errors import SlaterankError
 from slaterank.features import parts
 from slaterank.features.connection import url_file
+from slaterank.features.in_memory import SnapshotFeatures
 from slaterank.features.online import OnlineFeatures
-from slaterank.features.snapshot import Snapshot, SnapshotFeatures, take_snapshot
+from slaterank.features.snapshot import Snapshot, take_snapshot
 from slaterank.features.source import FeaturesUnavailableError
 from slaterank.feedback.materialize import materialize
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import slaterank
 from slaterank import Ranker, SlaterankError
-from slaterank.features.snapshot import SnapshotFeatures
+from slaterank.features.in_memory import SnapshotFeatures
 from slaterank.ranking import ranker as ranker_module
 from slaterank.ranking.messages import MAX_CANDIDATES, RequestError, parse_request
 from slaterank.ranking.ranker import best_first

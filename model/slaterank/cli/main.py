@@ -1,5 +1,6 @@
 """The `slaterank` command. Each module of this package adds its own subcommands."""
 
+import gc
 import sys
 
 import typer
@@ -21,6 +22,7 @@ for module in init, service, feedback, study, abtest, stage:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # else a quarter of the time to import Feast or torch is collections
     try:
         app(prog_name="slaterank")
     except SlaterankError as error:

@@ -28,12 +28,12 @@ from slaterank.project import Project
 
 def join_training_set(project: Project, params: Params) -> None:
     """Write `project.joined_slates` and `project.joined_impressions`, a part per range of users."""
+    store = open_store(project, params)
     if params.features.engine == "spark":
         from slaterank.features import spark
 
         spark.join_training_set(project, params)
         return
-    store = open_store(project, params)
     with connect(project.state) as db:
         ranges = user_ranges(db, project.impressions, params)
         _join_slates(db, store, project, params, ranges)

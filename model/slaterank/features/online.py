@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from slaterank import columns
 from slaterank.config.schema import Schema
-from slaterank.features import views
+from slaterank.features import feast_views, views
 from slaterank.features.connection import REDIS_ERRORS, describe
 from slaterank.features.redis_store import Keyspace
 from slaterank.features.source import FeaturesUnavailableError, Row
@@ -47,7 +47,7 @@ class OnlineFeatures:
         return self._user.row(stored) if any(each is not None for each in stored) else None
 
     def changed_items(self) -> Iterator[pa.Table]:
-        redis, schema = self._background, views.arrow_schema(self._schema, views.ITEM_VIEWS)
+        redis, schema = self._background, feast_views.arrow_schema(self._schema, views.ITEM_VIEWS)
         with self._reaching_redis():
             while changes := redis.client.zrangebyscore(
                 redis.item_index, f"({self._seen:.0f}", "+inf", 0, ITEM_BATCH, withscores=True
@@ -88,7 +88,7 @@ class OnlineFeatures:
 
 def stored_types(schema: Schema) -> dict[str, str]:
     """How each online feature is stored, by its Feast reference."""
-    types = views.view_types(schema)
+    types = feast_views.view_types(schema)
     return {
         f"{view}:{name}": field_name(dtype)
         for view in views.ONLINE_VIEWS
@@ -100,7 +100,7 @@ class _Layout:
     """The hash fields of the views of one entity, and how to read each."""
 
     def __init__(self, schema: Schema, names: tuple[str, ...]) -> None:
-        types = views.view_types(schema)
+        types = feast_views.view_types(schema)
         self.fields = [f for view in names for f in Keyspace.fields(view, list(types[view]))[:-1]]
         self._readers = [(name, reader(t)) for view in names for name, t in types[view].items()]
 

@@ -3,7 +3,7 @@
 from feast import FeatureStore
 
 from slaterank.config.schema import Schema
-from slaterank.features.views import definitions
+from slaterank.features.feast_views import definitions
 from slaterank.project import Project
 
 

@@ -17,7 +17,7 @@ from feast import FeatureStore, RepoConfig
 from slaterank import columns
 from slaterank.config.schema import Schema
 from slaterank.errors import SlaterankError
-from slaterank.features import parts, views
+from slaterank.features import feast_views, parts, views
 from slaterank.features.history import SPARK, HistoryQueries
 from slaterank.features.training_set import (
     SLATE_VIEWS,
@@ -121,7 +121,7 @@ def _store(project: Project, schema: Schema) -> Iterator[FeatureStore]:
             online_store=None,
         )
         store = FeatureStore(folder, config)
-        store.apply(list(views.definitions(schema, source).values()))
+        store.apply(list(feast_views.definitions(schema, source).values()))
         yield store
 
 

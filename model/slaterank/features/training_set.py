@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from slaterank import columns
 from slaterank.config.schema import Schema
-from slaterank.features import views
+from slaterank.features import feast_views, views
 
 SLATE_VIEWS = (*views.USER_VIEWS, views.SLATE)
 
@@ -23,6 +23,6 @@ def impression_columns(schema: Schema) -> list[str]:
 
 def feature_refs(schema: Schema, names: Iterable[str]) -> list[str]:
     """Feast's names for the features of some views."""
-    types = views.view_types(schema)
+    types = feast_views.view_types(schema)
     stand_ins = {views.listed(side) for side in ("user", "item") if not schema.attributes[side]}
     return [f"{view}:{name}" for view in names for name in types[view] if name not in stand_ins]

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
 from slaterank.config.schema import Schema
-from slaterank.features import views
+from slaterank.features import feast_views, views
 from slaterank.features.feedback_log import FeedbackLog
 from slaterank.features.redis_store import Keyspace
 from slaterank.features.snapshot import BATCH_ROWS, Snapshot, rows_in_force
@@ -148,4 +148,4 @@ class Publication:
 
     def _write(self, view: str, rows: pa.Table) -> None:
         if len(rows):
-            self.redis.write(view, views.view_types(self.snapshot.queries.of)[view], rows)
+            self.redis.write(view, feast_views.view_types(self.snapshot.queries.of)[view], rows)

@@ -18,8 +18,8 @@ from slaterank.config.schema import Side
 from slaterank.data.feedback import read_feedback
 from slaterank.errors import SlaterankError
 from slaterank.evaluation.abtest_page import METHODS, VARIANTS, write_abtest
-from slaterank.features import views
-from slaterank.features.snapshot import SnapshotFeatures
+from slaterank.features import feast_views
+from slaterank.features.in_memory import SnapshotFeatures
 from slaterank.features.source import Row
 from slaterank.progress import track
 from slaterank.project import Project
@@ -67,7 +67,7 @@ class Store:
 
     def _add_newcomers(self, side: Side, logged: pa.Table, everyone: pa.Table) -> None:
         names = {feature.name: feature.column for feature in self._params.attributes[side]}
-        stored = views.arrow_schema(self._params, (f"{side}_profile",))
+        stored = feast_views.arrow_schema(self._params, (f"{side}_profile",))
         rows = everyone.slice(len(logged)).rename_columns(names).to_pylist()
         self.features.add_profiles(side, pa.Table.from_pylist(rows, stored))
 

@@ -1,9 +1,8 @@
-"""Stage `features`: compute the five Feast views and register them."""
+"""Stage `features`: compute the files behind the five Feast views."""
 
 from slaterank.config import Params
 from slaterank.features.compute import compute_views
 from slaterank.features.history import HistoryQueries
-from slaterank.features.repository import open_store
 from slaterank.features.snapshot import Snapshot
 from slaterank.project import Project
 
@@ -17,4 +16,3 @@ def run(project: Project, params: Params) -> None:
     else:
         compute_views(project, queries)
     Snapshot(project.root).describe(queries)
-    open_store(project, params)

@@ -14,6 +14,7 @@ from slaterank.training.warm_start import warm_start_folder
 def run(project: Project, params: Params) -> None:
     folder = project.stage("tune")
     (folder / "study").mkdir(exist_ok=True)
+    (folder / "study" / ".keep").touch()  # DVC warns of an empty output
     last = warm_start_folder(project, params.model)
     if last and params.tune.trials:
         trials, best = [], tuned_values(saved_settings(last))

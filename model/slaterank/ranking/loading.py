@@ -47,7 +47,7 @@ def _online(model: SavedModel, redis_url: str) -> FeatureSource:
 
 
 def _offline(path: Path) -> FeatureSource:
-    from slaterank.features.snapshot import SnapshotFeatures
+    from slaterank.features.in_memory import SnapshotFeatures
 
     for project in map(Project, [path, *path.parents, Path.cwd()]):
         if project.params_file.is_file():
