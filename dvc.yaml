@@ -42,7 +42,7 @@ stages:
 
   dataset:
     cmd: ${stage} dataset
-    params: [features, tasks]
+    params: [features, tasks, split]
     deps:
       - .slaterank/code/dataset
       - artifacts/ingest

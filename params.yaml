@@ -27,10 +27,13 @@ model:
   latent_dim: 16
   similarity_weight: 1.0     # the paper's lambda
   learning_rate: 0.003
+  id_learning_rate: 0.05
+  embedding_noise: 0.2
+  id_dropout: 0.2
   epochs: 20                 # at most
   seed: 0
   rerank:
     enabled: false           # true also trains the evaluator that requests with slate_size need
 
 tune:
-  trials: 8                  # 0 trains with the values as written
+  trials: 4                  # 0 trains with the values as written

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from slaterank.config.schema import Schema
+from slaterank.config import parse_params
 from slaterank.errors import SlaterankError
 from slaterank.features.encoder_fit import fit_encoder
 from slaterank.features.encoding import Encoder
@@ -75,7 +75,7 @@ def fitted(folder, values, kind="number", task="binary", held_out=None, **featur
         pq.write_table(pa.table(table), path / "part.parquet")
     features |= {"item": {"x": kind}, "history": {"statistics": False}}
     tasks = {"y": {"column": "y", "kind": task}}
-    return fit_encoder(project, Schema.model_validate({"features": features, "tasks": tasks}))
+    return fit_encoder(project, parse_params({"features": features, "tasks": tasks}))
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,8 @@ import torch
 from slaterank.nn.backbones import FM, Shape
 from slaterank.nn.heads import Heads, Score
 from slaterank.nn.layout import Outcome
-from slaterank.nn.sar import joint_loss, similarity_loss
+from slaterank.nn.sar import joint_loss, similarity_loss, slate_prediction_loss
 from slaterank.nn.slate_encoders import SLATE_ENCODERS
-from slaterank.nn.slate_prediction import in_batch_loss
 
 CLICK = Outcome("click", "binary", None, 1.0, 0.2, 0.2, 0.2, 0.3, [])
 WATCH = Outcome("watch", "regression", "click", 0.5, 40.0, 40.0, 30.0, 10.0, [])
@@ -63,7 +62,7 @@ def test_slate_prediction_is_a_softmax_over_the_real_items_of_the_batch():
     mask = torch.tensor([[True, True], [True, False]])
     first, second = log(exp(1) + exp(2) + 1), log(exp(-1) + exp(-2) + 1)
     expected = (first - 1) + (first - 2) + second
-    assert float(in_batch_loss(queries, keys, mask)) == pytest.approx(expected)
+    assert float(slate_prediction_loss(queries, keys, mask)) == pytest.approx(expected)
 
 
 def test_an_fm_in_groups_is_the_sum_over_all_pairs_of_fields():

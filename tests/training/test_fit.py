@@ -4,8 +4,9 @@ import pytest
 import torch
 
 from slaterank.config.model import Model
-from slaterank.nn.embedding import Table
+from slaterank.nn.embedding import FieldEmbedding
 from slaterank.nn.heads import Heads
+from slaterank.nn.layout import SideLayout
 from slaterank.training.batches import Batches
 from slaterank.training.cluster import ALONE
 from slaterank.training.diagnosis import diagnose_slate_path
@@ -89,10 +90,11 @@ def test_every_unknown_row_is_trained(feed):
 
 
 def test_an_embedding_step_is_adagrad_on_the_rows_looked_up():
-    table, head = Table(4, 2), torch.nn.Linear(1, 1)
+    embedding = FieldEmbedding(SideLayout(4, [1], [1]), 2, 0.0)
+    table, head = embedding.table, torch.nn.Linear(1, 1)
     before = table.weight.clone()
-    model = Model(embedding_dim=2, embedding_learning_rate=20.0)  # 1.0 in the first of 20 steps
-    optimizer = Optimizer(torch.nn.ModuleList([table, head]), model, ALONE)
+    model = Model(embedding_dim=2, id_learning_rate=20.0)  # 1.0 in the first of 20 steps
+    optimizer = Optimizer(torch.nn.ModuleList([embedding, head]), model, ALONE)
     vectors = table(torch.tensor([[1, 0], [1, 2]]))
     (vectors * torch.tensor([[3.0, 3.0], [4.0, -4.0]])).sum().backward()
     optimizer.step()

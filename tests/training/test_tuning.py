@@ -61,8 +61,8 @@ def test_trials_run_in_processes_and_the_best_one_is_chosen(feed_folder, tmp_pat
 def test_the_tuner_tries_sar_plus_with_every_extra_term_off():
     written, off = (suggest(optuna.trial.FixedTrial(s), Model()) for s in first_trials(Model()))
     terms = [name for name in written if name.endswith("_weight")]
-    assert len(terms) == 4
-    assert [off[name] for name in terms] == [0] * 4
+    assert len(terms) == 3
+    assert [off[name] for name in terms] == [0] * 3
     assert all(written[name] == getattr(Model(), name) for name in written)
 
 

@@ -1,6 +1,7 @@
 """The `slaterank` command. Each module of this package adds its own subcommands."""
 
 import gc
+import os
 import sys
 
 import typer
@@ -22,6 +23,8 @@ for module in init, service, feedback, study, abtest, stage:
 
 
 def main() -> None:
+    # torch's idle threads would spin for milliseconds, which stalls training on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     gc.set_threshold(100_000)  # else a quarter of the time to import Feast or torch is collections
     try:
         app(prog_name="slaterank")

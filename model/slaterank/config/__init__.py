@@ -23,6 +23,11 @@ class Params(Schema):
     serve: Serve = Serve()
 
     @property
+    def uses_statistics(self) -> bool:
+        wanted = self.features.history.statistics
+        return self.split.by != "row" if wanted is None else wanted
+
+    @property
     def as_schema(self) -> Schema:
         """The features and tasks alone, which name no file and can travel in an archive."""
         return Schema(features=self.features, tasks=self.tasks)

@@ -34,28 +34,30 @@ class Model(Section):
     hidden: list[PositiveInt] = Field(default=[128, 64], min_length=1)
     """The widths of the backbone's layers."""
 
-    similarity_weight: NonNegativeFloat = 0.1
+    similarity_weight: NonNegativeFloat = 1.0
     """The paper's λ: the weight of the distance between the two latents."""
     slate_prediction_weight: NonNegativeFloat = 0.2
     """In `sar_plus`, the weight of predicting the slate's items from the user side."""
     slate_path_weight: NonNegativeFloat = 0.5
     """In `sar_plus`, the weight of the task loss through the slate path."""
     distillation_weight: NonNegativeFloat = 0.5
-    """In `pfd` and `sar_plus`, the weight of imitating what is predicted given the slate."""
+    """In `pfd`, the weight of imitating the teacher."""
     position_bias: bool = True
     """Whether training explains outcomes partly by position, with a term that serving drops."""
 
     learning_rate: PositiveFloat = 0.003
     """Adam's step size, for the dense layers."""
-    embedding_learning_rate: PositiveFloat = 0.1
-    """Adagrad's step size, for the embeddings."""
+    id_learning_rate: PositiveFloat = 0.1
+    """Adagrad's step size, for the embeddings of user and item ids."""
+    feature_learning_rate: PositiveFloat = 0.04
+    """The same for all other embeddings, which many more rows share."""
     embedding_l2: NonNegativeFloat = 0.03
     """The weight of the squared length of each row's user and item id embeddings."""
     embedding_noise: NonNegativeFloat = 0.1
     """The standard deviation of the noise that training adds to those embeddings."""
     id_dropout: float = Field(default=0.05, ge=0, lt=1)
-    """How often training hides a user's or an item's id, as if it were new."""
-    averaging: NonNegativeFloat = 0.5
+    """The least share of ids that training hides. It is more if more are new in validation."""
+    averaging: NonNegativeFloat = 1.0
     """About how many epochs the weights are averaged over. 0 turns averaging off."""
     batch_size: PositiveInt = 2048
     """Rows per step. Small logs get smaller batches, so that an epoch has 50 steps."""
@@ -66,7 +68,7 @@ class Model(Section):
     seed: NonNegativeInt = 0
     """Seeds the initial weights, the order of batches and the tuner."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of training's matrix products. `auto` is bfloat16 on processors that have it built in."""
+    """Of the wide layers in training. `auto` is bfloat16 on processors that have it built in."""
     processes: PositiveInt = 1
     """How many processes `torchrun` trains with, data-parallel."""
     warm_start: bool = False

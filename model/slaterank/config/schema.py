@@ -24,8 +24,9 @@ class Feature(NamedTuple):
 
 
 class History(Section):
-    statistics: bool = True
-    """Whether the model sees the counts and outcome rates of users and items."""
+    statistics: bool | None = None
+    """Whether the model sees the counts and outcome rates of users and items. By default it does,
+    unless `split.by` is `row`: there they let it work out its training labels, and it overfits."""
     recent_items: int = Field(default=30, ge=0, le=200)
     """How many of the user's last items, with their outcomes, the model attends to."""
     snapshot_minutes: PositiveInt = 60

@@ -6,7 +6,8 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from slaterank import columns
-from slaterank.config.schema import Feature, Schema, Side, Task
+from slaterank.config import Params
+from slaterank.config.schema import Feature, Side, Task
 from slaterank.database import connect, identifier, literal
 from slaterank.errors import SlaterankError
 from slaterank.features.encoding import Encoder
@@ -20,7 +21,7 @@ MAX_LIST_WIDTH = 16
 MAX_LEVELS = 20
 
 
-def fit_encoder(project: Project, schema: Schema, earlier: Encoder | None = None) -> Encoder:
+def fit_encoder(project: Project, params: Params, earlier: Encoder | None = None) -> Encoder:
     """With an `earlier` encoder, its values and bins stay and the vocabularies grow."""
     with connect(project.state / "scratch") as db:
         db.execute(f"""
@@ -32,14 +33,14 @@ def fit_encoder(project: Project, schema: Schema, earlier: Encoder | None = None
             FROM read_parquet({literal(project.joined_slates / "*.parquet")})
             JOIN sizes USING (slate_id)
         """)
-        user, item = _Side(db, schema, "user"), _Side(db, schema, "item")
-        outcomes = [item.outcome(name, task) for name, task in schema.tasks.items()]
-        category = schema.category and 1 + schema.attributes["item"].index(schema.category)
+        user, item = _Side(db, params, "user"), _Side(db, params, "item")
+        outcomes = [item.outcome(name, task) for name, task in params.tasks.items()]
+        category = params.category and 1 + params.attributes["item"].index(params.category)
         return Encoder(
             user=list(user.fields(outcomes, earlier.user if earlier else [])),
             item=list(item.fields(outcomes, earlier.item if earlier else [])),
             category=category or None,
-            recent=schema.features.history.recent_items,
+            recent=params.features.history.recent_items,
             outcomes=outcomes,
         )
 
@@ -47,8 +48,8 @@ def fit_encoder(project: Project, schema: Schema, earlier: Encoder | None = None
 class _Side:
     """The training rows of one side: a row per slate for users, per impression for items."""
 
-    def __init__(self, db: DuckDBPyConnection, schema: Schema, side: Side) -> None:
-        self.db, self.schema, self.side = db, schema, side
+    def __init__(self, db: DuckDBPyConnection, params: Params, side: Side) -> None:
+        self.db, self.params, self.side = db, params, side
         self.rows = f"{side}_rows"
         every = db.sql(f"SELECT count(*) // {SAMPLE_ROWS} + 1 FROM {self.rows}").fetchall()[0][0]
         key = "slate_id, item_id" if side == "item" else "slate_id"
@@ -59,7 +60,7 @@ class _Side:
         """).to_arrow_table()
 
     def fields(self, outcomes: list[Outcome], earlier: list[Field]) -> Iterator[Field]:
-        side, attributes = self.side, self.schema.attributes
+        side, attributes = self.side, self.params.attributes
         key = columns.USER if side == "user" else columns.ITEM
         features = [Feature(key, key, "category"), *attributes[side]]
         features += attributes["context"] if side == "user" else []
@@ -69,7 +70,7 @@ class _Side:
             else Vocabulary(f.column, 0, [], f.kind == "categories")
             for f in features
         ]
-        if self.schema.features.history.statistics:
+        if self.params.uses_statistics:
             blanks.append(Bins(columns.impressions(side), 0, []))
             blanks += [
                 Bins(columns.rate(side, o.name), 0, [], columns.count(side, o.name), o.mean)
@@ -90,7 +91,7 @@ class _Side:
             yield field
 
     def _count(self, field: Vocabulary, earlier: list[str]) -> None:
-        name, features = identifier(field.column), self.schema.features
+        name, features = identifier(field.column), self.params.features
         if field.is_list:
             longest = self.db.sql(f"SELECT max(len({name})) FROM {self.rows}").fetchall()[0][0]
             field.width = min(longest or 1, MAX_LIST_WIDTH)

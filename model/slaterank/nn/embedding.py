@@ -56,6 +56,7 @@ class FieldEmbedding(nn.Module):
 
     def __init__(self, side: SideLayout, dim: int, id_noise: float) -> None:
         super().__init__()
+        self.id_rows = side.id_rows
         self.table = Table(side.rows, dim, id_noise)
         self.noisy = id_noise > 0
         self.runs = [(len(list(run)), width) for width, run in groupby(side.widths)]

@@ -32,6 +32,11 @@ class SideLayout(msgspec.Struct):
     unknown: list[int]  # each field's row for unknown values
 
     @property
+    def id_rows(self) -> int:
+        """The id is the first field, and its rows end here."""
+        return self.unknown[1] if self.fields > 1 else self.rows
+
+    @property
     def fields(self) -> int:
         return len(self.widths)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from slaterank.nn.layers import Perceptron
+from slaterank.nn.layers import MASKED, Perceptron
 from slaterank.nn.slate_encoders import SLATE_ENCODERS
 
 
@@ -71,3 +71,16 @@ def similarity_loss(user_latent: Tensor, slate_latent: Tensor, rows: Tensor) -> 
 def joint_loss(task_loss: Tensor, similarity: Tensor, similarity_weight: float) -> Tensor:
     """Equation 14. `task_loss` is the sum of ω_m L_m, and `similarity_weight` is λ."""
     return task_loss + similarity_weight * similarity
+
+
+def slate_prediction_loss(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
+    """For `sar_plus`: the cross entropy of picking each slate's items out of the whole batch.
+
+    The batch is a sample of the catalogue by popularity. It needs no further lookups, and its
+    cost does not depend on the catalogue's size.
+
+    queries [slates, 1, dim]; keys [slates, items, dim]; mask [slates, items]
+    """
+    logits = torch.addmm(~mask.flatten() * MASKED, queries.squeeze(1), keys.flatten(0, 1).T)
+    own = logits.log_softmax(-1).unflatten(1, mask.shape).diagonal().T
+    return -(own * mask).sum()

@@ -20,6 +20,7 @@ Indices = NDArray[np.int64]
 CHUNK_ROWS = 131_072  # gathered at once and then cut into batches, which spreads the overhead
 SCORING_ROWS = 8192
 MIN_STEPS, MIN_BATCH_ROWS = 50, 32
+MAX_NEW_SHARE = 0.8
 VALUE_DROPOUT = 0.005  # hides any value now and then, so that every unknown row is trained
 
 
@@ -114,7 +115,10 @@ class TrainingBatches(Batches):
         self, data: Dataset, heads: Heads, model: Model, rank: int = 0, processes: int = 1
     ) -> None:
         super().__init__(data, columns.TRAIN, heads, whole_slates=True)
-        self.id_dropout, self.rank, self.processes = model.id_dropout, rank, processes
+        self.rank, self.processes = rank, processes
+        self.user_dropout, self.item_dropout = (
+            max(model.id_dropout, min(share, MAX_NEW_SHARE)) for share in _new_shares(data)
+        )
         rows = int(self.sizes[self.slates].sum())
         self.batch_rows = min(model.batch_size, max(rows // MIN_STEPS, MIN_BATCH_ROWS))
         self.steps = max(1, rows // self.batch_rows)
@@ -132,9 +136,9 @@ class TrainingBatches(Batches):
         layout = self.data.encoder.layout
         self._hide_values(user, layout.user)
         self._hide_values(item, layout.item)
-        self._hide(user[:, 0], self.id_dropout, layout.user.unknown[0])
-        self._hide(item[:, 0], self.id_dropout, layout.item.unknown[0])
-        self._hide(recent.flatten(0, 1)[:, 0], self.id_dropout, layout.item.unknown[0])
+        self._hide(user[:, 0], self.user_dropout, layout.user.unknown[0])
+        self._hide(item[:, 0], self.item_dropout, layout.item.unknown[0])
+        self._hide(recent.flatten(0, 1)[:, 0], self.item_dropout, layout.item.unknown[0])
         return user, recent, item
 
     def _hide_values(self, codes: Tensor, side: SideLayout) -> None:
@@ -146,6 +150,18 @@ class TrainingBatches(Batches):
         count = self.chance.binomial(len(codes), rate)
         chosen = torch.from_numpy(self.chance.choice(len(codes), count, replace=False))
         codes[chosen] = torch.where(codes[chosen] == PADDING, PADDING, unknown).to(codes.dtype)
+
+
+def _new_shares(data: Dataset) -> tuple[float, float]:
+    """The shares of validation rows whose user, and whose item, has no embedding of its own.
+
+    A model that always had ids in training leans on them, and so fails those who are new.
+    """
+    layout, rows = data.encoder.layout, data.holds(columns.VALID).nonzero().flatten()
+    slates = torch.searchsorted(data.sizes.cumsum(0), rows, right=True)
+    users = (data.user[slates, 0] == layout.user.unknown[0]).sum()
+    items = (data.item[rows, 0] == layout.item.unknown[0]).sum()
+    return int(users) / max(len(rows), 1), int(items) / max(len(rows), 1)
 
 
 def with_other_slates(batch: Batch) -> Batch:

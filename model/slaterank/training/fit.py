@@ -23,6 +23,8 @@ from slaterank.training.scoring import calibrate, score_rows
 
 ObjectiveT = TypeVar("ObjectiveT", bound=Objective)
 
+MIN_GAIN = 3e-4  # as a share of the score
+
 
 @dataclass(frozen=True)
 class Fit(Generic[ObjectiveT]):
@@ -56,7 +58,7 @@ def fit(
     lower_precision(objective, model, device)
 
     curve: list[Epoch] = []
-    best, best_epoch = None, 0
+    best = None
     for number in range(1, model.epochs + 1):
         start, total = time.perf_counter(), torch.zeros((), device=device)
         for batch in through(training, training.steps):
@@ -73,13 +75,20 @@ def fit(
         scored = score_rows(average.module.predict, validation, data)
         heads = average.module.heads
         score = cluster.agreed(scored.score(heads))
-        if best is None or score > curve[best_epoch - 1].valid_score:
-            best, best_epoch = (copy.deepcopy(average.module), scored), number
+        if all(score > epoch.valid_score for epoch in curve):
+            best = copy.deepcopy(average.module), scored
         seconds = time.perf_counter() - start
         curve.append(Epoch(number, train_loss, scored.loss(heads), score, seconds))
         on_epoch(curve[-1])
-        if number - best_epoch >= model.patience:
+        if _has_stalled([epoch.valid_score for epoch in curve], model.patience):
             break
     assert best
     calibrate(best[0].heads, best[1])
     return Fit(best[0].cpu(), curve)
+
+
+def _has_stalled(scores: list[float], patience: int) -> bool:
+    if len(scores) <= patience:
+        return False
+    before = max(scores[:-patience])
+    return max(scores[-patience:]) <= before + MIN_GAIN * abs(before)

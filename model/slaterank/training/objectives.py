@@ -14,10 +14,10 @@ from slaterank.nn.embedding import FieldEmbedding
 from slaterank.nn.heads import Heads, Targets
 from slaterank.nn.layout import Layout
 from slaterank.nn.network import Network, UserSide
-from slaterank.nn.sar import SlatePath, joint_loss, similarity_loss
-from slaterank.nn.slate_prediction import SlatePrediction
+from slaterank.nn.sar import SlatePath, joint_loss, similarity_loss, slate_prediction_loss
 from slaterank.training.batches import Batch
 
+SLATE_PATH_INTERVAL = 3  # `sar_plus` runs it in every third step: it is a second forward pass
 POSITIONS = 50  # later ones share the term of the last
 
 
@@ -84,10 +84,6 @@ class Baseline(Objective):
             logits = logits + (self.position - self.position[0]).index_select(0, places)
         return self.heads.loss(logits, targets)
 
-    def imitation_loss(self, student: Tensor, teacher: Tensor, batch: Batch) -> Tensor:
-        soft = Targets(self.heads.expected(teacher.detach()), batch.targets.weights)
-        return self.model.distillation_weight * self.heads.loss(student, soft)
-
     def _penalize_id(self, fields: Tensor, rows: Tensor) -> None:
         """The L2 penalty of the first field, added straight to its gradient, once for each row."""
         pull = fields.detach().select(-2, 0) * (2 * self.model.embedding_l2 * rows).unsqueeze(-1)
@@ -147,9 +143,7 @@ class SarPlus(Sar):
     The similarity loss moves only l_u, and the user side must predict which items the slate holds.
     """
 
-    def __init__(self, layout: Layout, model: Model) -> None:
-        super().__init__(layout, model)
-        self.slate_prediction = SlatePrediction(layout, self.network.user_width, model)
+    steps = 0
 
     def forward(self, batch: Batch) -> Loss:
         model, network, sides = self.model, self.network, self.sides(batch)
@@ -158,17 +152,17 @@ class SarPlus(Sar):
         loss = tasks = self.task_loss(served, batch.targets)
         if model.slate_prediction_weight:
             shown = sides.item if batch.shown is batch.item else network.item_embedding(batch.shown)
-            prediction = self.slate_prediction(sides.user, user_latent, shown, batch.mask)
+            user = sides.user.fields[:, :, : self.layout.user.fields]  # without the recent items
+            prediction = slate_prediction_loss(user.sum(-2), shown.sum(-2), batch.mask)
             loss = loss + model.slate_prediction_weight * prediction
-        if not self.has_slate_path:
+        self.steps += 1
+        if not self.has_slate_path or self.steps % SLATE_PATH_INTERVAL:
             return Loss(loss, tasks)
         slate_latent = self.slate_latent(sides, batch)
         informed = network.logits(sides.user, sides.pairs, slate_latent)
         loss = loss + model.slate_path_weight * self.task_loss(informed, batch.targets)
-        if model.distillation_weight:
-            loss = loss + self.imitation_loss(served, informed, batch)
         similarity = similarity_loss(user_latent, slate_latent.detach(), batch.counted)
-        return Loss(joint_loss(loss, similarity, model.similarity_weight), tasks)
+        return Loss(joint_loss(loss, similarity / model.latent_dim, model.similarity_weight), tasks)
 
 
 class Pfd(Baseline):
@@ -184,7 +178,9 @@ class Pfd(Baseline):
         served = self.network.logits(sides.user, sides.pairs)
         taught = teacher.task_loss(informed, batch.targets)
         tasks = self.task_loss(served, batch.targets)
-        return Loss(taught + tasks + self.imitation_loss(served, informed, batch), tasks)
+        soft = Targets(self.heads.expected(informed.detach()), batch.targets.weights)
+        imitation = self.model.distillation_weight * self.heads.loss(served, soft)
+        return Loss(taught + tasks + imitation, tasks)
 
 
 OBJECTIVES: dict[str, type[Baseline]] = {

@@ -8,7 +8,8 @@ import torch
 from torch import nn
 
 from slaterank.config.model import Model
-from slaterank.nn.embedding import Table
+from slaterank.features.fields import PADDING
+from slaterank.nn.embedding import FieldEmbedding
 from slaterank.training.cluster import Cluster
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
@@ -23,9 +24,9 @@ class Optimizer:
         dense = [parameter for parameter in module.parameters() if parameter.requires_grad]
         self.dense = FlatAdam(dense, model.learning_rate)
         self.tables = [
-            RowAdagrad(table, model.embedding_learning_rate)
-            for table in module.modules()
-            if isinstance(table, Table)
+            RowAdagrad(embedding, model)
+            for embedding in module.modules()
+            if isinstance(embedding, FieldEmbedding)
         ]
         self.cluster, self.steps = cluster, 0
 
@@ -66,18 +67,21 @@ class RowAdagrad:
     first: two scatter-adds do it all.
     """
 
-    def __init__(self, table: Table, rate: float) -> None:
-        self.table, self.rate = table, rate * table.weight.shape[1] ** 0.5
-        self.squares = torch.full_like(table.weight[:, 0], 1e-12)
-        self.squares[0] = torch.inf  # holds the padding row still
+    def __init__(self, embedding: FieldEmbedding, model: Model) -> None:
+        self.table = embedding.table
+        self.squares = torch.full_like(self.table.weight[:, 0], 1e-12)
+        self.rates = torch.full_like(self.squares, model.feature_learning_rate)
+        self.rates[: embedding.id_rows] = model.id_learning_rate
+        self.rates[PADDING] = 0
 
     def step(self, steps: int, cluster: Cluster) -> None:
         found = [tuple(map(cluster.joined, lookup)) for lookup in self.table.take_gradients()]
         for rows, gradients in found:
             self.squares.index_add_(0, rows, torch.linalg.vector_norm(gradients, dim=1).square_())
-        rate = self.rate * min(1.0, steps / WARM_UP_STEPS)
+        scale = min(1.0, steps / WARM_UP_STEPS) * self.table.weight.shape[1] ** 0.5
         for rows, gradients in found:
-            sizes = self.squares.index_select(0, rows).rsqrt_().mul_(-rate)
+            sizes = self.squares.index_select(0, rows).rsqrt_().mul_(-scale)
+            sizes *= self.rates.index_select(0, rows)
             self.table.weight.index_add_(0, rows, gradients * sizes.unsqueeze(1))
 
 

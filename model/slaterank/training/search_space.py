@@ -6,7 +6,13 @@ from slaterank.config.model import Model
 from slaterank.evaluation.records import Settings
 
 # A name, and the factor by which its value may be larger or smaller.
-COMMON = {"learning_rate": 2.5, "embedding_learning_rate": 2.5, "embedding_l2": 4, "id_dropout": 4}
+COMMON = {
+    "learning_rate": 2.5,
+    "id_learning_rate": 2.5,
+    "embedding_l2": 3,
+    "embedding_noise": 2,
+    "id_dropout": 4,
+}
 EXTRA_TERMS = {
     "baseline": [],
     "pfd": ["distillation_weight"],
@@ -15,7 +21,6 @@ EXTRA_TERMS = {
         "similarity_weight",
         "slate_prediction_weight",
         "slate_path_weight",
-        "distillation_weight",
     ],
 }
 MAX_DROPOUT = 0.9

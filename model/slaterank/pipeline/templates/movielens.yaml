@@ -20,16 +20,23 @@ split:
 
 model:
   method: sar_plus           # baseline, pfd, sar or sar_plus
-  backbone: deepfm           # fm, wide_deep, ncf, deepfm, dcn_v2, mmoe or ple
+  backbone: ncf              # fm, wide_deep, ncf, deepfm, dcn_v2, mmoe or ple
   slate_encoder: attention   # sum, lstm, attention or transformer
-  embedding_dim: 16
+  embedding_dim: 32
   latent_dim: 16
   similarity_weight: 1.0     # the paper's lambda
+  slate_prediction_weight: 0.4
+  position_bias: false       # these slates were cut from ratings, and never shown
   learning_rate: 0.003
+  id_learning_rate: 0.2
+  embedding_l2: 0.04
+  id_dropout: 0.01
+  averaging: 0.5
+  patience: 1
   epochs: 20                 # at most
   seed: 0
   rerank:
     enabled: false           # true also trains the evaluator that requests with slate_size need
 
 tune:
-  trials: 8                  # 0 trains with the values as written
+  trials: 4                  # 0 trains with the values as written
