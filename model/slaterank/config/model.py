@@ -23,7 +23,7 @@ class Rerank(Section):
 class Model(Section):
     method: Method = "sar_plus"
     """`sar` is the paper's objective, and `sar_plus` one that keeps the slate path alive."""
-    backbone: BackboneName = "deepfm"
+    backbone: BackboneName = "ncf"
     """The network that turns embeddings into predictions."""
     slate_encoder: SlateEncoderName = "attention"
     """How the slate path pools a slate."""

@@ -1,6 +1,6 @@
 model:
   method: sar_plus           # baseline, pfd, sar or sar_plus
-  backbone: deepfm           # fm, wide_deep, ncf, deepfm, dcn_v2, mmoe or ple
+  backbone: ncf              # fm, wide_deep, ncf, deepfm, dcn_v2, mmoe or ple
   slate_encoder: attention   # sum, lstm, attention or transformer
   embedding_dim: 16
   latent_dim: 16
