@@ -1,7 +1,6 @@
 """The service under traffic while its parts fail."""
 
 import shutil
-import signal
 import socket
 import threading
 
@@ -84,7 +83,7 @@ def test_acknowledged_feedback_survives_killing_redis_and_the_service(site, serv
     assert reader["user_impressions"] - len(acknowledged) in (0, 1)  # one may have been in flight
 
     family = site.processes()
-    site.process.send_signal(signal.SIGHUP)
+    site.process.terminate()
     assert site.process.wait() == 0
     assert not any(map(is_running, family))
     assert not url_file(site.project).exists()
