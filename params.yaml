@@ -25,6 +25,7 @@ model:
   slate_encoder: attention   # sum, lstm, attention or transformer
   embedding_dim: 16
   latent_dim: 16
+  hidden: [64, 32]
   similarity_weight: 1.0     # the paper's lambda
   learning_rate: 0.003
   id_learning_rate: 0.05
