@@ -42,6 +42,11 @@ def test_another_encoding_must_be_declared(logs, encoding):
     assert logs.ingest(**WATCH, **{"data.format.encoding": encoding}).rows(*NAMES) == ROWS
 
 
+def test_a_file_marked_as_utf8_is_not_read_in_another_encoding(logs):
+    problem = logs.refusal(CLEAN.encode("utf-8-sig"), **{"data.format.encoding": "cp1252"})
+    assert "logs.csv is marked as UTF-8" in problem
+
+
 def test_rows_are_named_by_their_line_in_the_file(logs):
     text = "Title\n\n" + CLEAN.replace("José,b", '"Jo\nsé",b').replace("\ns2", "\n\n,,,,,\ns2")
     assert "row 9: 'maybe'" in logs.refusal(text.replace("1,3.25", "maybe,"))

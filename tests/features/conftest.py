@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from slaterank.config import load_params
+from slaterank.features.repository import open_store
 from slaterank.pipeline import features
 from slaterank.pipeline.presets import preset_text, replace_keys
 from slaterank.pipeline.scaffold import create_project
@@ -92,6 +93,7 @@ class Logs:
             schema = pa.schema({key: pa.string(), "event_timestamp": TIME} | declared)
             pq.write_table(pa.Table.from_pylist([*undated, *dated], schema), project.profiles(side))
         features.run(project, params)
+        open_store(project, params)
 
 
 @pytest.fixture(scope="session")

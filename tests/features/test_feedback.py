@@ -108,6 +108,12 @@ def test_a_repeat_counts_once_and_leaves_the_log_as_it_is(project, live, online,
     assert ingested(project, logs.table([]))[0]["device"] == "tv"
 
 
+def test_a_retry_with_no_time_is_a_repeat_too(live, online):
+    bodies = shown("first", "new", ["a"]), shown("second", "new", ["b"])
+    assert [live.post(body).new for body in (*bodies, bodies[0])] == [1, 1, 0]
+    assert online.user("new")["recent_items"] == ["a", "b"]
+
+
 @settings(
     derandomize=True,
     deadline=None,

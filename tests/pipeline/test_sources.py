@@ -23,7 +23,7 @@ def watchers(file):
     ("file", "stages"),
     [
         ("simulation/world.py", ["ingest"]),
-        ("features/offline.py", ["features", "dataset"]),
+        ("features/offline.py", ["dataset"]),
         ("nn/backbones.py", ["tune", "train", "evaluate"]),
         ("evaluation/report.py", ["evaluate"]),
         ("deploy/archive.py", ["package"]),

@@ -41,6 +41,8 @@ def stepped(data, steps, **settings):
         loss.backward()
         optimizer.step()
         losses.append(float(loss.detach()))
+    for parameter in objective.parameters():  # views of the optimizer's one vector
+        parameter.data = parameter.data.clone()
     return objective.eval(), losses
 
 

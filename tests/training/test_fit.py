@@ -6,7 +6,7 @@ import torch
 from slaterank.config.model import Model
 from slaterank.nn.embedding import FieldEmbedding
 from slaterank.nn.heads import Heads
-from slaterank.nn.layout import SideLayout
+from slaterank.nn.layout import Outcome, SideLayout
 from slaterank.training.batches import Batches
 from slaterank.training.cluster import ALONE
 from slaterank.training.diagnosis import diagnose_slate_path
@@ -111,3 +111,13 @@ def test_calibration_recovers_a_known_distortion(feed):
     calibrate(heads, Scored(torch.arange(len(truth)), 2 * truth + 3, labels))
     assert float(heads.slope) == pytest.approx(0.5, abs=0.02)
     assert float(heads.intercept) == pytest.approx(-1.5, abs=0.06)
+
+
+def test_an_outcome_that_is_mostly_zero_is_predicted_at_its_mean_and_never_below_zero():
+    generator = torch.Generator().manual_seed(0)
+    chance = torch.rand(50_000, 1, generator=generator) * 0.1
+    revenue = torch.bernoulli(chance, generator=generator) * 20
+    heads = Heads([Outcome("revenue", "regression", None, 1.0, 1.0, 1.0, 0.0, 1.0, [], 0.0)])
+    calibrate(heads, Scored(torch.arange(len(chance)), chance, revenue))  # what Huber learns
+    assert float(heads(chance).mean()) == pytest.approx(float(revenue.mean()), rel=0.02)
+    assert float(heads(torch.tensor([-5.0]))) == 0

@@ -15,6 +15,7 @@ from slaterank.config.data import Format
 from slaterank.errors import SlaterankError
 
 DELIMITERS = ",;\t|"
+UTF8_MARK_MISREAD = "\ufeff".encode().decode("latin-1")
 HEAD_LINES = 50
 MAX_LINE_BYTES = 8_000_000
 
@@ -36,13 +37,19 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding=encoding) as stream:
+            if stream.read(3) == UTF8_MARK_MISREAD:
+                raise SlaterankError(
+                    f"{path} is marked as UTF-8, and `data.format.encoding` is {encoding}: save "
+                    "all the files in one encoding."
+                )
+            stream.seek(0)
             if stream.read(1) != "\ufeff":
                 stream.seek(0)
             yield stream
     except UnicodeError:
         raise SlaterankError(
             f"{path} is not {encoding} text: set `data.format.encoding` to its encoding, "
-            "such as cp1252 or utf-16."
+            "such as cp1252 or utf-16 (for `init`, with `--set`)."
         ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error, csv.Error) as error:
         raise SlaterankError(f"{path} cannot be read ({error}): export it again.") from None

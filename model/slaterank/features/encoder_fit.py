@@ -140,4 +140,5 @@ class _Side:
             center=center,
             scale=float(np.abs(values - center).mean()) or 1.0,
             levels=levels,
+            lowest=float(values[0]),
         )

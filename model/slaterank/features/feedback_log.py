@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +42,19 @@ class FeedbackLog:
         return self.folder / "log.sqlite"
 
     def append(self, db: DuckDBPyConnection, rows: pa.Table) -> int:
-        """Put feedback rows on disk, all or none, and return how many were not there yet."""
+        """Put feedback rows on disk, all or none, and return how many were not there yet.
+
+        A row with no time happened now. It is known by what was sent, so a retry is a repeat.
+        """
+        now = f"{literal(datetime.now(UTC).isoformat())}::TIMESTAMPTZ"
         events = db.from_arrow(rows).query(
             "sent",
-            """SELECT user_id, (md5_number_lower(event) >> 1)::BIGINT, epoch(known_at), event
-               FROM (SELECT user_id, known_at, to_json(sent)::VARCHAR AS event FROM sent)""",
+            f"""SELECT user_id, (md5_number_lower(to_json(given)::VARCHAR) >> 1)::BIGINT,
+                    epoch(coalesce(known_at::TIMESTAMPTZ, {now})),
+                    CASE WHEN known_at IS NULL
+                        THEN to_json(struct_update(given, shown_at := {now}, known_at := {now}))
+                        ELSE to_json(given) END::VARCHAR
+                FROM sent AS given""",
         )
         self.folder.mkdir(parents=True, exist_ok=True)
         with self._open() as log:

@@ -62,7 +62,7 @@ _FEEDBACK = msgspec.json.Decoder(Feedback)
 def parse_feedback(
     body: bytes | bytearray, schema: Schema, retired_context: Collection[str]
 ) -> pa.Table:
-    """The body as feedback rows. What has no time happened now."""
+    """The body as feedback rows. The log gives the time of arrival to those that have none."""
     rows = list(_rows(decode(body, _FEEDBACK), schema, ContextReader(schema, retired_context)))
     context = [feature.column for feature in schema.attributes["context"]]
     names = [*(rows[0] if rows else ()), *context]
@@ -86,12 +86,13 @@ def _rows(
 
 
 def _keys(report: Slate | Event, now: datetime, where: str) -> dict[str, Any]:
-    time = report.time or now
-    time = time if time.tzinfo else time.replace(tzinfo=UTC)
-    if not 0 <= time.timestamp() <= (now + CLOCK_SLACK).timestamp():
-        raise RequestError(f"`{where}.time` lies in the future or before 1970; correct it.")
+    if time := report.time:
+        time = time if time.tzinfo else time.replace(tzinfo=UTC)
+        if not 0 <= time.timestamp() <= (now + CLOCK_SLACK).timestamp():
+            raise RequestError(f"`{where}.time` lies in the future or before 1970; correct it.")
+        time = time.astimezone(UTC)
     ids = {columns.SLATE: str(report.slate_id), columns.USER: str(report.user_id)}
-    return ids | dict.fromkeys((columns.SHOWN_AT, columns.KNOWN_AT), time.astimezone(UTC))
+    return ids | dict.fromkeys((columns.SHOWN_AT, columns.KNOWN_AT), time)
 
 
 def _labels(outcomes: Outcomes, schema: Schema, where: str) -> dict[str, float | None]:

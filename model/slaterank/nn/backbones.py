@@ -41,8 +41,10 @@ class SharedLinear(nn.Module):
     def __init__(self, shape: Shape, width: int, layer: type[nn.Linear] = nn.Linear) -> None:
         super().__init__()
         self.shares = nn.ModuleDict(
-            (group, layer(fields * shape.dim, width, bias=group == "user"))
-            for group, fields in shape.groups.items()
+            {
+                group: layer(fields * shape.dim, width, bias=group == "user")
+                for group, fields in shape.groups.items()
+            }
         )
 
     def forward(self, group: str, fields: Tensor) -> Tensor:

@@ -64,7 +64,7 @@ class FieldEmbedding(nn.Module):
     def forward(self, codes: Tensor) -> Tensor:
         """codes [..., slots] -> [..., fields, dim]. A list's vector is the mean of its values."""
         runs = codes.split([fields * width for fields, width in self.runs], -1)
-        found = []
+        found: list[Tensor] = []
         for run, (fields, width) in zip(runs, self.runs, strict=True):
             bags = run.unflatten(-1, (fields, width))
             vectors = self.table(bags, noisy=self.noisy and not found)

@@ -31,6 +31,7 @@ class Heads(nn.Module):
         self.is_regression = nn.Buffer(torch.tensor(regression), persistent=False)
         self.units = nn.Buffer(units, persistent=False)  # [outputs, tasks]
         self.origins = nn.Buffer(torch.tensor([_origin(o) for o in outcomes]), persistent=False)
+        self.floors = nn.Buffer(torch.tensor([o.lowest for o in outcomes]), persistent=False)
         self.slope = nn.Buffer(torch.ones(len(regression)))
         self.intercept = nn.Buffer(torch.zeros(len(regression)))
 
@@ -63,7 +64,8 @@ class Heads(nn.Module):
 
     def forward(self, logits: Tensor) -> Tensor:
         """logits [..., outputs] -> calibrated predictions [..., tasks]"""
-        return self.expected(logits * self.slope + self.intercept) @ self.units + self.origins
+        expected = self.expected(logits * self.slope + self.intercept)
+        return torch.maximum(expected @ self.units + self.origins, self.floors)
 
 
 class Score(nn.Module):

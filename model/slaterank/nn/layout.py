@@ -17,6 +17,7 @@ class Outcome(msgspec.Struct):
     center: float
     scale: float  # the mean absolute deviation, which a heavy tail upsets less than the variance
     levels: list[float]  # of a graded task
+    lowest: float = 0.0  # no prediction is lower
 
     @property
     def outputs(self) -> int:

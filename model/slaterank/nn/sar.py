@@ -82,5 +82,5 @@ def slate_prediction_loss(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor
     queries [slates, 1, dim]; keys [slates, items, dim]; mask [slates, items]
     """
     logits = torch.addmm(~mask.flatten() * MASKED, queries.squeeze(1), keys.flatten(0, 1).T)
-    own = logits.log_softmax(-1).unflatten(1, mask.shape).diagonal().T
+    own: Tensor = logits.log_softmax(-1).unflatten(1, mask.shape).diagonal().T
     return -(own * mask).sum()

@@ -56,7 +56,7 @@ class Reranker:
         firsts: dict[str | int, int] = {}
         groups = [firsts.setdefault(n if c is None else c, n) for n, c in enumerate(categories)]
         alike = np.equal.outer(groups, groups)
-        size = min(size, int(np.bincount(groups).clip(max=cap).sum()))
+        size = min(size, int(np.bincount(groups).clip(max=cap or size).sum()))
         appeal = scores / (scores.std() or 1.0) + self._noise[:, : len(scores)]
         proposals = np.arange(len(appeal))
         slates, taken = np.empty((len(appeal), size), np.intp), np.zeros_like(appeal)

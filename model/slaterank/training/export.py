@@ -53,15 +53,13 @@ def export(
     def items(codes: Tensor) -> Tensor:
         return torch.cat(list(item_parts(codes).values()), -1)
 
-    def logits(user: Tensor, recent: Tensor, outcomes: Tensor, states: Tensor) -> Tensor:
+    def ranker(*inputs: Tensor) -> tuple[Tensor, ...]:
+        user, recent, outcomes, states = inputs
         parts = dict(zip(widths, states.unsqueeze(0).split([*widths.values()], -1), strict=True))
         side = network.user_side(user, recent, outcomes)
-        return network.logits(side, network.pair_side(side, parts))[0]
-
-    def ranker(*inputs: Tensor) -> tuple[Tensor, ...]:
-        found = logits(*inputs)
-        predictions = network.heads(found)
-        return score(predictions), predictions, found
+        logits = network.logits(side, network.pair_side(side, parts))[0]
+        predictions = network.heads(logits)
+        return score(predictions), predictions, logits
 
     folder.mkdir(parents=True, exist_ok=True)
     user = {name: torch.from_numpy(a) for name, a in encoder.one_user({})._asdict().items()}
@@ -80,7 +78,7 @@ def export(
             return total
 
         slates = torch.zeros(3, 4, dtype=torch.int64)
-        inputs = {"states": states, "logits": logits(*user.values(), states).detach()}
+        inputs = {"states": states, "logits": ranker(*user.values(), states)[-1].detach()}
         varying = {"states": [0], "logits": [0], "slates": [0, 1]}
         path = folder / "evaluator.onnx"
         _save(_Graph(utilities, modules), inputs | {"slates": slates}, varying, path)

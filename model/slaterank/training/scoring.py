@@ -51,23 +51,30 @@ def score_rows(
 
 
 def calibrate(heads: Heads, scored: Scored) -> None:
-    """Fit a slope and an intercept to each logit (Platt scaling), on validation rows.
+    """Fit a slope and an intercept to each output, on validation rows.
 
-    The intercept also stands in for the position term. A regression output gets the shift that
-    zeroes its Huber gradient. A weak prior holds an output with few rows near no change.
+    That is Platt scaling for a logit. For regression it is least squares: the Huber loss aims near
+    the median, and the score needs the mean. The intercept also stands in for the position term.
     """
     values, weights = (tensor.double() for tensor in heads.targets(scored.labels))
     for output, regression in enumerate(heads.is_regression.tolist()):
         seen = weights[:, output] > 0
         logits, wanted = scored.logits[seen, output].double(), values[seen, output]
-        inputs = torch.stack([logits * (not regression), torch.ones_like(logits)], 1)
-        change, prior = inputs.new_zeros(2), torch.eye(2).to(inputs)
-        for _ in range(NEWTON_STEPS):
-            changed = logits + inputs @ change
-            expected = changed if regression else changed.sigmoid()
-            curvature = torch.ones_like(logits) if regression else expected * (1 - expected)
-            gradient = inputs.T @ (expected - wanted).clamp(-1, 1) + change
-            hessian = (inputs.T * curvature) @ inputs + prior
-            change -= torch.linalg.solve(hessian, gradient).clamp(-0.5, 0.5)
-        if change[0] > -1:  # a slope that reverses the order is noise
-            heads.slope[output], heads.intercept[output] = 1 + change[0], change[1]
+        slope, intercept = _line(logits, logits, wanted, regression)
+        if slope <= 0:  # to reverse the order would be to trust noise
+            slope, intercept = _line(logits, torch.zeros_like(logits), wanted, regression)
+        heads.slope[output], heads.intercept[output] = slope, intercept
+
+
+def _line(logits: Tensor, sloped: Tensor, wanted: Tensor, regression: bool) -> tuple[float, float]:
+    """By Newton's method. A weak prior holds an output with few rows near no change."""
+    inputs = torch.stack([sloped, torch.ones_like(logits)], 1)
+    change, prior = inputs.new_zeros(2), torch.eye(2).to(inputs)
+    for _ in range(NEWTON_STEPS):
+        changed = logits + inputs @ change
+        expected = changed if regression else changed.sigmoid()
+        curvature = torch.ones_like(logits) if regression else expected * (1 - expected)
+        gradient = inputs.T @ (expected - wanted) + change
+        step = torch.linalg.solve((inputs.T * curvature) @ inputs + prior, gradient)
+        change -= step if regression else step / max(1.0, float(step.abs().max()))
+    return 1 + float(change[0]), float(change[1])

@@ -64,7 +64,7 @@ def side_of(logs: Sample, column: Column, roles: Roles, outcomes: list[Column]) 
         return "context"
     if column.distinct < 2 and column.filled in (0, logs.rows):
         return LeftOut("it never varies")
-    return LeftOut("it varies by impression, as an outcome does")
+    return LeftOut("it varies by impression; it may be a task, or data.columns.position")
 
 
 def _follows_slate(logs: Sample, column: Column, keys: str, outcome: Column) -> bool:

@@ -55,7 +55,8 @@ def name_tasks(tasks: Iterable[Task]) -> dict[str, Task]:
     named: dict[str, Task] = {}
     binary: dict[str | None, str] = {}
     for task in tasks:
-        name = "_".join(re.findall("[a-z0-9]+", task.column.lower())).lstrip("0123456789_")
+        spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", task.column).lower()
+        name = "_".join(re.findall("[a-z0-9]+", spaced)).lstrip("0123456789_")
         name = "like" if task.threshold == LIKED_STARS else name or "outcome"
         while name in named:
             name += "_value"

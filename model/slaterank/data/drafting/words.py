@@ -14,18 +14,18 @@ ITEM = (
 SLATE = f"(slate|request|req|pageview|page|view|ranking|impression|search|list|feed|carousel){_ID}"
 SHOWN = "(shown|show|impression|served|displayed|request|view|viewed|event)(at|time|ts|timestamp)"
 TIME = "time|timestamp|ts|date|datetime|at|when|epoch|day|updated|since|from"
-POSITION = "(item|slate|list|display)?(position|pos|slot|rank|place)s?(index|idx)?"
+POSITION = "(item|slate|list|display)?(position|pos|slot|rank|place|tile|card)s?(index|idx)?"
 EVENT_TYPE = "(event|action|interaction)?(type|name|kind)|event|action|interaction"
 SHOWING = "(?i)impressions?|shown?|served?|displayed"
 
 ACTION = (
-    "click(s|ed|through)?|tap(s|ped)?|purchase[sd]?|b(uy|ought)|conver(ted|sions?)|ordered|cart|"
+    "click(s|ed|through)?|tap(s|ped)?|purchase[sd]?|b(uy|ought)|conver(ted|sions?)|ordered|cart|basket|"
     "liked?s?|saved?s?|shared?s?|play(s|ed)|watched|listened|completed?|applied|booked|opened|"
     "engaged?|engagement|downloaded|installed|enrolled|skipped|favou?rited?|label|target|reward"
 )
 RATING = "ratings?|stars?|grade|relevance"
 AMOUNT = "dwell(time)?|watch(time)?|listen|playtime|revenue|spent|spend|gmv"
-OUTCOME = f"{ACTION}|{RATING}|{AMOUNT}|ctr|cvr|outcome|feedback|views"
+OUTCOME = f"{ACTION}|{RATING}|{AMOUNT}|ctr|cvr|outcome|feedback|views|sold|sales"
 
 CONTEXT = (
     "device|platform|os|browser|app|country|locale|language|surface|placement|channel|referrer|"
