@@ -82,7 +82,7 @@ def _slate_path(sensitivity: Sensitivity) -> Finding:
     if own - other > LEAST_SLATE_GAIN * abs(own):
         text = "The network has learnt from slates: handed the wrong one, it predicts worse."
         return Finding("good", "Slates", text)
-    text = "The network predicts about as well from the wrong slate, so slates add little here."
+    text = "The network predicts about as well from the wrong slate, so neighbours matter little."
     return Finding("watch", "Slates", text)
 
 

@@ -31,11 +31,8 @@ def calibration(axes: Axes, bins: Calibration) -> None:
 def losses(axes: Axes, curve: Sequence[Epoch]) -> None:
     epochs = [point.epoch for point in curve]
     axes.plot(epochs, [point.valid_loss for point in curve], "o-", label="validation")
-    right = axes.twinx()
-    right.plot(epochs, [point.train_loss for point in curve], "o-", color=ORANGE, label="training")
-    right.set_ylabel("training loss")
-    right.grid(visible=False)
-    _count_along(axes, "epoch", "validation loss")
+    axes.plot(epochs, [point.train_loss for point in curve], "o-", color=ORANGE, label="training")
+    _count_along(axes, "epoch", "loss")
 
 
 @chart()
