@@ -73,11 +73,13 @@ class Snapshot:
 
     def user_history(self, db: DuckDBPyConnection, feedback: str, item_profiles: str) -> pa.Table:
         """The latest history of the users in the relation `feedback`, which has all of theirs."""
-        logged = db.sql(f"FROM {scan(self._impressions)} SEMI JOIN {feedback} USING (user_id)")
-        db.register("logged", logged.to_arrow_table())
-        rows = db.sql(merged(self.queries.of, "logged", feedback))
-        db.register("current", rows.to_arrow_table())
-        return db.sql(self.queries.users("current", item_profiles, latest=True)).to_arrow_table()
+        # For a few rows the cost is all planning, which `db.sql` would do twice.
+        logged = f"FROM {scan(self._impressions)} SEMI JOIN {feedback} USING (user_id)"
+        db.execute(f"CREATE OR REPLACE TEMP TABLE logged AS {logged}")
+        rows = merged(self.queries.of, "logged", feedback)
+        db.execute(f"CREATE OR REPLACE TEMP TABLE current AS {rows}")
+        query = self.queries.users("current", item_profiles, latest=True)
+        return db.execute(query).to_arrow_table()
 
     def item_history(self, db: DuckDBPyConnection, feedback: str, now: datetime) -> pa.Table:
         """The history, as of the last snapshot time, of the items in slates that have feedback."""
