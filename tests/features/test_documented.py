@@ -38,7 +38,7 @@ def project(make_project, monkeypatch):
 
 
 def rerun(project):
-    for stage in (Stage.INGEST, Stage.FEATURES):
+    for stage in (Stage.INGEST, Stage.FEATURES, Stage.DATASET):
         stage.run(project, load_params(project.params_file))
 
 
