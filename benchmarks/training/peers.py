@@ -3,14 +3,13 @@
 `run.py` starts this in the peers' environment, in a folder that holds `rows.npz`.
 """
 
-import json
 import sys
 import time
 import types
-from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
+from turns import report, wait_for_turn
 
 BATCH, DIM, HIDDEN = 2048, 16, [128, 64]
 MAX_EPOCHS, PATIENCE = 20, 2
@@ -57,18 +56,21 @@ def main():
     ]
     sizes = {name: int(column.max()) + 1 for name, column in columns.items()}
     train, predict = {"DeepCTR-Torch": deepctr, "Torch-RecHub": rechub}[sys.argv[1]](sizes, splits)
-    result, best, best_epoch = {"passes": [], "epochs": []}, 0.0, 0
+    best, best_epoch, test = 0.0, 0, None
     for epoch in range(MAX_EPOCHS):
+        wait_for_turn()
         start = time.perf_counter()
         train()
-        result["passes"].append(time.perf_counter() - start)
+        training = time.perf_counter() - start
         score = roc_auc_score(splits[1][1], predict(1))
-        result["epochs"].append((time.perf_counter() - start, score))
+        seconds = time.perf_counter() - start
         if score > best:
-            best, best_epoch, result["test"] = score, epoch, roc_auc_score(splits[2][1], predict(2))
+            best, best_epoch, test = score, epoch, roc_auc_score(splits[2][1], predict(2))
+        report(training=training, seconds=seconds, score=score)
         if epoch - best_epoch >= PATIENCE:
             break
-    Path("result.json").write_text(json.dumps(result))
+    wait_for_turn()
+    report(test=test)
 
 
 if __name__ == "__main__":

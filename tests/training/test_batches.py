@@ -1,6 +1,7 @@
 import dataclasses
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -57,6 +58,17 @@ def test_processes_get_as_many_batches_each_and_all_rows_together(make_feed, siz
     assert seen == set(data.holds("train").nonzero().flatten().tolist())
 
 
+@pytest.mark.parametrize("method", ["baseline", "sar_plus"])
+def test_the_batch_size_counts_training_rows(make_feed, method):
+    data = by_row(make_feed([12] * 2000))
+    model = Model(method=method, position_bias=False, batch_size=100)
+    batches = list(TrainingBatches(data, Heads(data.encoder.outcomes), model))
+    assert counted_rows(batches) == data.holds("train").nonzero().flatten().tolist()
+    assert np.mean([b.counted.sum() for b in batches]) == pytest.approx(100, rel=0.05)
+    shown = sum(int(b.mask.sum()) for b in batches)
+    assert (shown == data.holds("train").sum()) == (method == "baseline")
+
+
 def test_training_hides_ids_in_its_batches_and_not_in_the_data(feed):
     before = feed.item.clone()
     batches = TrainingBatches(feed, Heads(feed.encoder.outcomes), Model(id_dropout=0.3))
@@ -68,6 +80,6 @@ def test_training_hides_ids_in_its_batches_and_not_in_the_data(feed):
 def test_other_slates_hold_only_real_items_of_the_neighbour(make_feed):
     data = dataclasses.replace(make_feed([3, 1]), split=torch.zeros(4, dtype=torch.int8))
     (batch,) = Batches(data, "train", Heads(data.encoder.outcomes))
-    shown = with_other_slates(batch).shown
+    shown = with_other_slates(batch).other
     assert torch.equal(shown[0], data.item[[3, 3, 3]])
     assert torch.equal(shown[1, :1], data.item[:1])

@@ -1,6 +1,7 @@
 """What every backbone does: with each method, on one task or several, trained and served."""
 
 import dataclasses
+from itertools import islice
 from typing import get_args
 
 import numpy as np
@@ -13,6 +14,7 @@ from slaterank.config.model import BackboneName, Method, Model, SlateEncoderName
 from slaterank.nn.backbones import BACKBONES
 from slaterank.nn.slate_encoders import SLATE_ENCODERS
 from slaterank.ranking.model import SavedModel
+from slaterank.training import replay
 from slaterank.training.batches import Batches, TrainingBatches
 from slaterank.training.checkpoint import Checkpoint
 from slaterank.training.cluster import ALONE
@@ -38,8 +40,7 @@ def stepped(data, steps, **settings):
     batch, losses = next(iter(TrainingBatches(data, objective.heads, model))), []
     for _ in range(steps):
         loss = objective(batch).total
-        loss.backward()
-        optimizer.step()
+        optimizer.step(optimizer.gradients(loss))
         losses.append(float(loss.detach()))
     for parameter in objective.parameters():  # views of the optimizer's one vector
         parameter.data = parameter.data.clone()
@@ -57,6 +58,30 @@ def test_params_name_exactly_what_exists():
 def test_each_method_lowers_its_loss_on_several_tasks(news, backbone, method):
     _, losses = stepped(news, 10, backbone=backbone, method=method)
     assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"backbone": name} for name in BACKBONES]
+    + [{"method": name} for name in OBJECTIVES]
+    + [{"slate_encoder": name} for name in SLATE_ENCODERS],
+    ids=str,
+)
+def test_replayed_steps_train_as_plain_ones_do(news, settings, monkeypatch):
+    model = Model(hidden=[16, 8], epochs=1, precision="float32", **settings)
+
+    def trained():
+        objective, runs = new_objective(news.encoder.layout, model), []
+        objective.register_forward_hook(lambda *_: runs.append(1))
+        result = fit(objective, news, model, through=lambda batches, _: islice(batches, 18))
+        return result.objective.state_dict(), len(runs)
+
+    monkeypatch.setattr(replay, "PLAIN_CALLS", 1)
+    replayed, replayed_runs = trained()
+    monkeypatch.setattr(replay, "MAX_RECORDINGS", 0)
+    plain, plain_runs = trained()
+    assert replayed_runs < plain_runs / 2
+    torch.testing.assert_close(replayed, plain)
 
 
 @each_backbone

@@ -96,8 +96,7 @@ def test_an_embedding_step_is_adagrad_on_the_rows_looked_up():
     model = Model(embedding_dim=2, id_learning_rate=20.0)  # 1.0 in the first of 20 steps
     optimizer = Optimizer(torch.nn.ModuleList([embedding, head]), model, ALONE)
     vectors = table(torch.tensor([[1, 0], [1, 2]]))
-    (vectors * torch.tensor([[3.0, 3.0], [4.0, -4.0]])).sum().backward()
-    optimizer.step()
+    optimizer.step(optimizer.gradients((vectors * torch.tensor([[3.0, 3.0], [4.0, -4.0]])).sum()))
     # Row 1 got (3, 3) and (4, -4), whose mean squares add up to 25. Row 2 got the latter alone.
     expected = torch.tensor([[0, 0], [-7 / 5, 1 / 5], [-1, 1], [0, 0]])
     torch.testing.assert_close(table.weight - before, expected)

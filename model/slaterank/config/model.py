@@ -60,7 +60,7 @@ class Model(Section):
     averaging: NonNegativeFloat = 1.0
     """About how many epochs the weights are averaged over. 0 turns averaging off."""
     batch_size: PositiveInt = 2048
-    """Rows per step. Small logs get smaller batches, so that an epoch has 50 steps."""
+    """Training rows per step. Small logs get smaller batches, so that an epoch has 50 steps."""
     epochs: PositiveInt = 20
     """The most passes over the training rows."""
     patience: PositiveInt = 2

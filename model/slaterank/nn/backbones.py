@@ -61,7 +61,8 @@ class FM(Backbone):
         self.pairs = nn.Parameter(torch.full((shape.dim, sum(shape.outputs)), 0.5))
 
     def project(self, group: str, fields: Tensor) -> Parts:
-        own_products = (fields * fields).sum(-2) @ self.pairs
+        flat, pairs = fields.flatten(-2), self.pairs.expand(fields.shape[-2], -1, -1)
+        own_products = (flat * flat) @ pairs.flatten(0, 1)
         return {"sum": fields.sum(-2), "linear": self.linear(group, fields) - own_products}
 
     def forward(self, parts: Parts) -> Tensor:

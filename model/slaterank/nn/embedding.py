@@ -4,7 +4,6 @@ from itertools import groupby
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from slaterank.nn.layout import SideLayout
 
@@ -31,24 +30,23 @@ class Table(nn.Module):
 
         If `noisy`, training disturbs the first bag's vector.
         """
-        vectors = functional.embedding(codes, self.weight)
+        vectors = _rows(self.weight, codes)
         vectors = vectors.sum(-2) if codes.shape[-1] > 1 else vectors.squeeze(-2)
         if self.training and torch.is_grad_enabled():
             if noisy:
                 drawn = torch.randint(NOISE_VECTORS, codes.shape[:-2], device=codes.device)
-                vectors.select(-2, 0).add_(functional.embedding(drawn, self.noise))
+                vectors.select(-2, 0).add_(_rows(self.noise, drawn))
             self.lookups.append((codes, vectors.requires_grad_()))
         return vectors
 
-    def take_gradients(self) -> list[tuple[Tensor, Tensor]]:
-        """For each lookup since the last call: rows [n], with repeats, and gradients [n, dim]"""
-        found = []
-        for codes, vectors in self.lookups:
-            if vectors.grad is not None:
-                gradients = vectors.grad.unsqueeze(-2).expand(*codes.shape, -1).flatten(0, -2)
-                found.append((codes.flatten().long(), gradients))
-        self.lookups.clear()
-        return found
+    def take_lookups(self) -> list[tuple[Tensor, Tensor]]:
+        """The codes and the vectors of each lookup since the last call."""
+        taken, self.lookups = self.lookups, []
+        return taken
+
+
+def _rows(matrix: Tensor, codes: Tensor) -> Tensor:
+    return matrix.index_select(0, codes.flatten()).view(*codes.shape, matrix.shape[1])
 
 
 class FieldEmbedding(nn.Module):

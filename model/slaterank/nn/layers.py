@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 MASKED = -1e4  # added to a logit that softmax must ignore; finite, so an empty row gives no NaN
+HEAVY = 2_000_000  # multiplications; for fewer, a bfloat16 kernel takes too long to start
+POSITIONS = 50  # later ones count as the last
 
 
 class HeavyLinear(nn.Linear):
@@ -19,8 +21,10 @@ class HeavyLinear(nn.Linear):
     precision = torch.float32
 
     def forward(self, inputs: Tensor) -> Tensor:
-        bias = None if self.bias is None else self.bias.to(self.precision)
-        return functional.linear(inputs.to(self.precision), self.weight.to(self.precision), bias)
+        lowered = self.precision != torch.float32 and inputs.numel() * self.out_features > HEAVY
+        kind = self.precision if lowered else torch.float32
+        bias = None if self.bias is None else self.bias.to(kind)
+        return functional.linear(inputs.to(kind), self.weight.to(kind), bias).to(self.precision)
 
 
 def upper_layers(widths: Sequence[int]) -> nn.Sequential:
@@ -47,3 +51,16 @@ class Perceptron(nn.Module):
         first, *others = (share(x) for share, x in zip(self.shares, inputs, strict=True))
         result: Tensor = self.output(sum(others, first).relu())
         return result
+
+
+class Positions(nn.Module):
+    """A learned vector for each place in a slate."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(POSITIONS, width))
+
+    def forward(self, length: int) -> Tensor:
+        """[length, width]"""
+        places = torch.arange(length, device=self.weight.device)
+        return self.weight.index_select(0, places.clamp(max=POSITIONS - 1))

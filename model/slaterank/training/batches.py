@@ -29,11 +29,16 @@ class Batch(NamedTuple):
     recent: Tensor  # [slates, recent, 1 or 2]
     recent_outcomes: Tensor  # [slates, recent, tasks]
     item: Tensor  # [slates, items, item slots]
-    shown: Tensor  # `item` again; the study's control puts other slates here
     mask: Tensor  # [slates, items]: real, as against padding
     counted: Tensor  # [slates, items]: 1.0 for the rows of the split, else 0.0
-    targets: Targets  # [slates, items, outputs], with weight 0 where a row is not counted
+    values: Tensor  # [slates, items, outputs]
+    weights: Tensor  # [slates, items, outputs]: 0 where a row is not counted
     rows: Tensor  # [slates, items]: each one's index in the dataset
+    other: Tensor | None = None  # like `item`: the slates that a study's control shows instead
+
+    @property
+    def targets(self) -> Targets:
+        return Targets(self.values, self.weights)
 
 
 class Batches:
@@ -98,11 +103,8 @@ class Batches:
             zip(*(array.split(row_counts) for array in by_row), strict=True),
             strict=True,
         ):
-            item, mask, counted, values, weights, index = (
-                array.view(len(user), -1, *array.shape[1:]) for array in flat
-            )
-            targets = Targets(values, weights)
-            yield Batch(user, recent, outcomes, item, item, mask, counted, targets, index)
+            slated = (array.view(len(user), -1, *array.shape[1:]) for array in flat)
+            yield Batch(user, recent, outcomes, *slated)
 
     def _disturbed(self, user: Tensor, recent: Tensor, item: Tensor) -> tuple[Tensor, ...]:
         return user, recent, item
@@ -114,14 +116,15 @@ class TrainingBatches(Batches):
     def __init__(
         self, data: Dataset, heads: Heads, model: Model, rank: int = 0, processes: int = 1
     ) -> None:
-        super().__init__(data, columns.TRAIN, heads, whole_slates=True)
+        whole_slates = model.method != "baseline" or model.position_bias
+        super().__init__(data, columns.TRAIN, heads, whole_slates=whole_slates)
         self.rank, self.processes = rank, processes
         self.user_dropout, self.item_dropout = (
             max(model.id_dropout, min(share, MAX_NEW_SHARE)) for share in _new_shares(data)
         )
-        rows = int(self.sizes[self.slates].sum())
-        self.batch_rows = min(model.batch_size, max(rows // MIN_STEPS, MIN_BATCH_ROWS))
-        self.steps = max(1, rows // self.batch_rows)
+        trained = min(model.batch_size, max(self.row_count // MIN_STEPS, MIN_BATCH_ROWS))
+        self.steps = max(1, self.row_count // trained)
+        self.batch_rows = trained * int(self.sizes[self.slates].sum()) // self.row_count
         self.order = np.random.default_rng(model.seed)
         self.chance = np.random.default_rng([model.seed, rank])
 
@@ -167,4 +170,4 @@ def _new_shares(data: Dataset) -> tuple[float, float]:
 def with_other_slates(batch: Batch) -> Batch:
     """The same rows, each shown in the slate of the batch's next user."""
     other, real = batch.item.roll(1, 0), batch.mask.roll(1, 0).unsqueeze(-1)
-    return batch._replace(shown=torch.where(real, other, other[:, :1]))
+    return batch._replace(other=torch.where(real, other, other[:, :1]))

@@ -33,7 +33,7 @@ class SlateEvaluation(Objective):
         corrected: Tensor = self.evaluator(self.evaluator.describe(sides.item), logits, batch.mask)
         return corrected
 
-    def forward(self, batch: Batch) -> Loss:
+    def forward(self, batch: Batch, full: bool = True) -> Loss:
         tasks = self.heads.loss(self.predict(batch), batch.targets)
         return Loss(tasks, tasks)
 

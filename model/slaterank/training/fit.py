@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import torch
+from torch import Tensor
 
 from slaterank import columns
 from slaterank.config.model import Model
@@ -18,7 +19,8 @@ from slaterank.training.cluster import ALONE, Cluster
 from slaterank.training.dataset import Dataset
 from slaterank.training.machine import best_device, keep_freed_memory, lower_precision
 from slaterank.training.objectives import Objective
-from slaterank.training.optimizer import Average, Optimizer
+from slaterank.training.optimizer import Average, Gradients, Optimizer
+from slaterank.training.replay import Replay
 from slaterank.training.scoring import calibrate, score_rows
 
 ObjectiveT = TypeVar("ObjectiveT", bound=Objective)
@@ -57,15 +59,19 @@ def fit(
     optimizer = Optimizer(objective, model, cluster)
     lower_precision(objective, model, device)
 
+    @Replay
+    def differentiate(full: bool, *batch: Tensor) -> tuple[Tensor, Gradients]:
+        loss = objective(Batch(*batch), full)
+        return loss.tasks.detach(), optimizer.gradients(loss.total)
+
     curve: list[Epoch] = []
     best = None
     for number in range(1, model.epochs + 1):
         start, total = time.perf_counter(), torch.zeros((), device=device)
         for batch in through(training, training.steps):
-            loss = objective(batch)
-            loss.total.backward()
-            optimizer.step()
-            total += loss.tasks.detach()
+            loss, gradients = differentiate((optimizer.steps + 1) % objective.interval == 0, *batch)
+            optimizer.step(gradients)
+            total += loss
             if optimizer.steps % average.interval == 0:
                 average.update()
         average.update()

@@ -12,13 +12,11 @@ from slaterank.config.model import Model
 from slaterank.nn.backbones import Parts
 from slaterank.nn.embedding import FieldEmbedding
 from slaterank.nn.heads import Heads, Targets
+from slaterank.nn.layers import Positions
 from slaterank.nn.layout import Layout
 from slaterank.nn.network import Network, UserSide
 from slaterank.nn.sar import SlatePath, joint_loss, similarity_loss, slate_prediction_loss
 from slaterank.training.batches import Batch
-
-SLATE_PATH_INTERVAL = 3  # `sar_plus` runs it in every third step: it is a second forward pass
-POSITIONS = 50  # later ones share the term of the last
 
 
 class Loss(NamedTuple):
@@ -30,6 +28,7 @@ class Objective(nn.Module):
     """What the fit loop trains: `forward` gives a batch's `Loss`, and `predict` its logits."""
 
     needs_slate = False  # whether `predict` does
+    interval = 1  # `forward` is asked for the `full` loss once in so many steps
 
     @property
     def heads(self) -> Heads:
@@ -54,9 +53,9 @@ class Baseline(Objective):
         super().__init__()
         self.layout, self.model = layout, model
         self.network = Network(layout, model)
-        self.position = nn.Parameter(torch.zeros(POSITIONS, sum(layout.outputs)))
+        self.position = Positions(sum(layout.outputs))
 
-    def forward(self, batch: Batch) -> Loss:
+    def forward(self, batch: Batch, full: bool = True) -> Loss:
         sides = self.sides(batch)
         tasks = self.task_loss(self.network.logits(sides.user, sides.pairs), batch.targets)
         return Loss(tasks, tasks)
@@ -80,8 +79,8 @@ class Baseline(Objective):
 
     def task_loss(self, logits: Tensor, targets: Targets) -> Tensor:
         if self.model.position_bias:
-            places = torch.arange(logits.shape[1], device=logits.device).clamp(max=POSITIONS - 1)
-            logits = logits + (self.position - self.position[0]).index_select(0, places)
+            terms = self.position(logits.shape[1])
+            logits = logits + (terms - terms[0])
         return self.heads.loss(logits, targets)
 
     def _penalize_id(self, fields: Tensor, rows: Tensor) -> None:
@@ -111,7 +110,7 @@ class Sar(Baseline):
         widths = self.network.user_width, model.latent_dim, len(self.slate_fields), dim
         self.slate_path = SlatePath(model.slate_encoder, *widths, plus=plus)
 
-    def forward(self, batch: Batch) -> Loss:
+    def forward(self, batch: Batch, full: bool = True) -> Loss:
         sides = self.sides(batch)
         user_latent = self.user_path.user_latent(sides.user.flat)
         slate_latent = self.slate_latent(sides, batch)
@@ -128,8 +127,7 @@ class Sar(Baseline):
     def slate_latent(self, sides: Sides, batch: Batch) -> Tensor:
         shared = self.slate_embedding is self.network.item_embedding
         target = self._describe(sides.item if shared else self.slate_embedding(batch.item))
-        own = batch.shown is batch.item
-        slate = target if own else self._describe(self.slate_embedding(batch.shown))
+        slate = target if batch.other is None else self._describe(self.slate_embedding(batch.other))
         return self.slate_path.slate_latent(slate, batch.mask, sides.user.flat, target)
 
     def _describe(self, fields: Tensor) -> Tensor:
@@ -143,20 +141,19 @@ class SarPlus(Sar):
     The similarity loss moves only l_u, and the user side must predict which items the slate holds.
     """
 
-    steps = 0
+    interval = 3  # the full loss has the slate path, which is a second forward pass
 
-    def forward(self, batch: Batch) -> Loss:
+    def forward(self, batch: Batch, full: bool = True) -> Loss:
         model, network, sides = self.model, self.network, self.sides(batch)
         user_latent = self.user_path.user_latent(sides.user.flat)
         served = network.logits(sides.user, sides.pairs, user_latent)
         loss = tasks = self.task_loss(served, batch.targets)
         if model.slate_prediction_weight:
-            shown = sides.item if batch.shown is batch.item else network.item_embedding(batch.shown)
+            shown = sides.item if batch.other is None else network.item_embedding(batch.other)
             user = sides.user.fields[:, :, : self.layout.user.fields]  # without the recent items
             prediction = slate_prediction_loss(user.sum(-2), shown.sum(-2), batch.mask)
             loss = loss + model.slate_prediction_weight * prediction
-        self.steps += 1
-        if not self.has_slate_path or self.steps % SLATE_PATH_INTERVAL:
+        if not (full and self.has_slate_path):
             return Loss(loss, tasks)
         slate_latent = self.slate_latent(sides, batch)
         informed = network.logits(sides.user, sides.pairs, slate_latent)
@@ -172,7 +169,7 @@ class Pfd(Baseline):
         super().__init__(layout, model)
         self.teacher = Sar(layout, model.model_copy(update={"method": "sar"}))
 
-    def forward(self, batch: Batch) -> Loss:
+    def forward(self, batch: Batch, full: bool = True) -> Loss:
         teacher, sides, its = self.teacher, self.sides(batch), self.teacher.sides(batch)
         informed = teacher.network.logits(its.user, its.pairs, teacher.slate_latent(its, batch))
         served = self.network.logits(sides.user, sides.pairs)

@@ -5,7 +5,7 @@ import math
 from typing import Generic, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from slaterank.config.model import Model
 from slaterank.features.fields import PADDING
@@ -14,15 +14,19 @@ from slaterank.training.cluster import Cluster
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
-MEAN_DECAY, SQUARE_DECAY = 0.9, 0.999
 WARM_UP_STEPS = 20
 UPDATES_PER_EPOCH = 16
+
+Lookups = list[tuple[Tensor, Tensor]]  # for each: rows [n], with repeats, and gradients [n, dim]
+Gradients = tuple[Tensor, list[Lookups]]  # of the dense layers as one vector, and of each table
 
 
 class Optimizer:
     def __init__(self, module: nn.Module, model: Model, cluster: Cluster) -> None:
-        dense = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        self.dense = FlatAdam(dense, model.learning_rate)
+        self.parameters = [
+            parameter for parameter in module.parameters() if parameter.requires_grad
+        ]
+        self.dense = FlatAdam(self.parameters, model.learning_rate)
         self.tables = [
             RowAdagrad(embedding, model)
             for embedding in module.modules()
@@ -30,34 +34,46 @@ class Optimizer:
         ]
         self.cluster, self.steps = cluster, 0
 
-    def step(self) -> None:
+    def gradients(self, loss: Tensor) -> Gradients:
+        """It takes the lookups that the tables have noted since the last call."""
+        lookups = [each.table.take_lookups() for each in self.tables]
+        leaves = [*self.parameters, *(vectors for table in lookups for _, vectors in table)]
+        found = iter(torch.autograd.grad(loss, leaves, materialize_grads=True))
+        dense = torch.cat([next(found).flatten() for _ in self.parameters])
+        return dense, [[_by_row(codes, next(found)) for codes, _ in table] for table in lookups]
+
+    def step(self, gradients: Gradients) -> None:
+        (dense, tables), joined = gradients, self.cluster.joined
         self.steps += 1
-        self.dense.step(self.steps, self.cluster)
-        for table in self.tables:
-            table.step(self.steps, self.cluster)
+        self.cluster.add_up(dense)
+        self.dense.step(dense)
+        for table, lookups in zip(self.tables, tables, strict=True):
+            table.step([(joined(rows), joined(found)) for rows, found in lookups], self.steps)
+
+
+def _by_row(codes: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """codes [..., bag], and the gradient of their sum [..., dim]"""
+    return codes.flatten().long(), gradient.unsqueeze(-2).expand(*codes.shape, -1).flatten(0, -2)
 
 
 class FlatAdam:
-    """Adam on one vector, of which all the weights and their gradients become views.
+    """Adam on one vector, of which all the weights become views.
 
-    For networks this small, `torch.optim` spends longer on bookkeeping than on arithmetic.
+    For networks this small, `torch.optim` spends longer on bookkeeping than in this, its kernel.
     """
 
     def __init__(self, parameters: list[nn.Parameter], rate: float) -> None:
         self.weights = torch.cat([parameter.detach().flatten() for parameter in parameters])
-        self.gradient, self.mean, self.square = self.weights.new_zeros(3, len(self.weights))
-        self.rate, sizes = rate, [parameter.numel() for parameter in parameters]
-        views = zip(parameters, self.weights.split(sizes), self.gradient.split(sizes), strict=True)
-        for parameter, weights, gradient in views:
-            parameter.data, parameter.grad = weights.view_as(parameter), gradient.view_as(parameter)
+        self.mean, self.square = self.weights.new_zeros(2, len(self.weights))
+        self.rate, self.steps = rate, self.weights.new_zeros(())
+        nn.utils.vector_to_parameters(self.weights, parameters)
 
-    def step(self, steps: int, cluster: Cluster) -> None:
-        cluster.add_up(self.gradient)
-        self.mean.lerp_(self.gradient, 1 - MEAN_DECAY)
-        self.square.lerp_(self.gradient.square_(), 1 - SQUARE_DECAY)
-        rate = self.rate * (1 - SQUARE_DECAY**steps) ** 0.5 / (1 - MEAN_DECAY**steps)
-        self.weights.addcdiv_(self.mean, self.square.sqrt().add_(1e-8), value=-rate)
-        self.gradient.zero_()
+    def step(self, gradient: Tensor) -> None:
+        torch._fused_adam_(
+            [self.weights], [gradient], [self.mean], [self.square], [], [self.steps.add_(1)],
+            lr=self.rate, beta1=0.9, beta2=0.999, eps=1e-8,
+            weight_decay=0.0, amsgrad=False, maximize=False,
+        )  # fmt: skip
 
 
 class RowAdagrad:
@@ -74,12 +90,11 @@ class RowAdagrad:
         self.rates[: embedding.id_rows] = model.id_learning_rate
         self.rates[PADDING] = 0
 
-    def step(self, steps: int, cluster: Cluster) -> None:
-        found = [tuple(map(cluster.joined, lookup)) for lookup in self.table.take_gradients()]
-        for rows, gradients in found:
+    def step(self, lookups: Lookups, steps: int) -> None:
+        for rows, gradients in lookups:
             self.squares.index_add_(0, rows, torch.linalg.vector_norm(gradients, dim=1).square_())
         scale = min(1.0, steps / WARM_UP_STEPS) * self.table.weight.shape[1] ** 0.5
-        for rows, gradients in found:
+        for rows, gradients in lookups:
             sizes = self.squares.index_select(0, rows).rsqrt_().mul_(-scale)
             sizes *= self.rates.index_select(0, rows)
             self.table.weight.index_add_(0, rows, gradients * sizes.unsqueeze(1))

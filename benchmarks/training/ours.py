@@ -1,0 +1,50 @@
+"""slaterank's DeepFM, with the settings that `run.py` gives as JSON, and defaults for the rest."""
+
+import dataclasses
+import json
+import sys
+import time
+from pathlib import Path
+
+from turns import report, wait_for_turn
+
+from slaterank.config.model import Model
+from slaterank.project import Project
+from slaterank.training.batches import Batches
+from slaterank.training.dataset import Dataset
+from slaterank.training.fit import fit
+from slaterank.training.objectives import new_objective
+from slaterank.training.scoring import score_rows
+
+MODEL = Model(backbone="deepfm", embedding_dim=16, hidden=[128, 64], position_bias=False)
+
+
+def eight_fields(project):
+    """With each movie's first genre only, so that every field has one value."""
+    data = Dataset.load(project.encoded)
+    data.encoder.item[-1].width = 1
+    return dataclasses.replace(data, item=data.item[:, :3].contiguous())
+
+
+def main():
+    data = eight_fields(Project(Path("project")))
+    model, passes = MODEL.model_copy(update=json.loads(sys.argv[1])), []
+
+    def timed(batches, steps):
+        start = time.perf_counter()
+        yield from batches
+        passes.append(time.perf_counter() - start)
+
+    def on_epoch(epoch):
+        report(training=passes[-1], seconds=epoch.seconds, score=epoch.valid_score)
+        wait_for_turn()
+
+    wait_for_turn()
+    fitted = fit(new_objective(data.encoder.layout, model), data, model, on_epoch, timed)
+    heads = fitted.objective.heads
+    scored = score_rows(fitted.objective.predict, Batches(data, "test", heads), data)
+    report(test=scored.score(heads))
+
+
+if __name__ == "__main__":
+    main()
