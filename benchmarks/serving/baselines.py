@@ -42,8 +42,7 @@ class Handler:
         checkpoint = Checkpoint.load(folder)
         self.encoder, self.network = checkpoint.encoder, checkpoint.objective.network
         self.tasks = list(schema.tasks)
-        weights = {name: task.score_weight for name, task in schema.tasks.items()}
-        self.score = Score(self.encoder.outcomes, weights)
+        self.score = Score(self.encoder.outcomes, schema.score_weights)
         self.store = open_store(project, schema)
         types = feast_views.view_types(schema)
         self.features = {

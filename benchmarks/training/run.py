@@ -26,6 +26,7 @@ import torch
 from ours import MODEL, eight_fields
 from turns import take_turns
 
+from slaterank.cli.main import SPIN_COUNT
 from slaterank.config import load_params
 from slaterank.features.encoding import Encoder
 from slaterank.features.fields import Vocabulary
@@ -121,8 +122,9 @@ def main():
         folder = Path(scratch)
         data = movielens(Path(os.environ["SLATERANK_DATA"], "ml-1m").resolve(), folder / "project")
         commands = {} if arguments.no_peers else peer_commands(data, folder)
+        as_the_command = ["env", f"GOMP_SPINCOUNT={SPIN_COUNT}", sys.executable]
         for name, settings in OURS.items():
-            commands[name] = [sys.executable, HERE / "ours.py", json.dumps(settings)]
+            commands[name] = [*as_the_command, HERE / "ours.py", json.dumps(settings)]
         report(take_turns(commands, folder), int(data.holds("train").sum()))
         pairs = [[step_seconds(data, users) for users in (10_000, 10_000_000)] for _ in range(3)]
         small, large = np.mean(pairs, axis=0)

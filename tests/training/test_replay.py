@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 
 from slaterank.training.replay import PLAIN_CALLS, Replay
 
+threshold_backward = torch.ops.aten.threshold_backward
+
 MOVES = {
     "add": lambda a, b: a + b,
     "add in place": lambda a, b: (a * 1).add_(b),
@@ -12,6 +14,8 @@ MOVES = {
     "turn in place": lambda a, b: (a * 1).t_().t_() - b,
     "product": lambda a, b: (a @ b.T @ b).tanh(),
     "relu": lambda a, b: (a - b).relu(),
+    "lowered relu": lambda a, b: (a - b).bfloat16().relu().float(),
+    "its gradient": lambda a, b: threshold_backward(a.bfloat16(), b.bfloat16(), 0).float(),
     "cast": lambda a, b: a.bfloat16().float(),
     "two results": lambda a, b: a.sort(1).values + b.max(1, keepdim=True).indices,
     "changed constant": lambda a, b: a + torch.tensor([1.0, 2.0, 3.0]).add_(b[0]),
@@ -49,6 +53,16 @@ def test_any_program_replays_to_the_same_values_while_shapes_take_turns(program)
 def test_a_function_that_reads_values_is_never_replayed(function):
     sizes = [4] * (PLAIN_CALLS + 10)
     torch.testing.assert_close(results(Replay(function), sizes), results(function, sizes))
+
+
+def test_a_replay_writes_into_its_own_memory():
+    replay = Replay(lambda x: ((x + 1) @ x.T).relu().sum(0))
+    results(replay, [4] * (PLAIN_CALLS + 1))
+    given = torch.ones(4, 3)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        found = replay(given)
+    assert found.tolist() == [24] * 4
+    assert max(event.cpu_memory_usage for event in profile.events()) < found.nbytes
 
 
 def test_other_arguments_choose_the_recording_and_the_callers_tensors_stay_as_they_are():

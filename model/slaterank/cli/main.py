@@ -9,6 +9,10 @@ import typer
 from slaterank.cli import abtest, feedback, init, service, stage, study
 from slaterank.errors import SlaterankError
 
+# How long torch's idle threads spin. Its default stalls training on a busy machine, and with much
+# less they fall asleep within a step, and a virtual machine is slow to wake them.
+SPIN_COUNT = "50000"
+
 app = typer.Typer(
     help="From impression logs to a tuned, slate-aware ranking model in TorchServe.",
     epilog="Example: slaterank init demo && cd demo && dvc repro && slaterank serve",
@@ -23,8 +27,7 @@ for module in init, service, feedback, study, abtest, stage:
 
 
 def main() -> None:
-    # torch's idle threads would spin for milliseconds, which stalls training on a busy machine.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.setdefault("GOMP_SPINCOUNT", SPIN_COUNT)
     gc.set_threshold(100_000)  # else a quarter of the time to import Feast or torch is collections
     try:
         app(prog_name="slaterank")

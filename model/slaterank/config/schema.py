@@ -101,6 +101,10 @@ class Schema(Section):
         """The item attribute behind slate categories, category caps and the Gini index."""
         return next((f for f in self.attributes["item"] if f.kind != "number"), None)
 
+    @property
+    def score_weights(self) -> dict[str, float | None]:
+        return {name: task.score_weight for name, task in self.tasks.items()}
+
     def history_columns(self, side: Side) -> list[str]:
         """The columns of the view `user_history` or `item_history`."""
         categories = [columns.RECENT_CATEGORIES] if side == "user" and self.category else []

@@ -97,14 +97,13 @@ class Batches:
         )
         by_slate = [user, recent, take(data.recent_outcomes, slates)]
         by_row = [item, mask, counted, values, weights * counted[:, None], torch.from_numpy(rows)]
-        row_counts = [count * length for count, length in zip(counts, lengths, strict=True)]
-        for (user, recent, outcomes), flat in zip(
-            zip(*(array.split(counts) for array in by_slate), strict=True),
-            zip(*(array.split(row_counts) for array in by_row), strict=True),
-            strict=True,
-        ):
-            slated = (array.view(len(user), -1, *array.shape[1:]) for array in flat)
-            yield Batch(user, recent, outcomes, *slated)
+        shapes = list(zip(counts, lengths, strict=True))
+        row_counts = [count * length for count, length in shapes]
+        pieces = [array.split(counts) for array in by_slate] + [
+            [rows.unflatten(0, shape) for rows, shape in zip(flat, shapes, strict=True)]
+            for flat in (array.split(row_counts) for array in by_row)
+        ]
+        return map(Batch, *pieces)
 
     def _disturbed(self, user: Tensor, recent: Tensor, item: Tensor) -> tuple[Tensor, ...]:
         return user, recent, item

@@ -32,8 +32,7 @@ def predicted_rows(project: Project) -> Iterator[pa.Table]:
     objective.to(best_device())
     scored = score_rows(objective.predict, Batches(data, columns.TEST, objective.heads), data)
     predictions, layout = objective.heads(scored.logits).cpu(), data.encoder.layout
-    tasks = load_params(project.params_file).tasks
-    score = Score(layout.outcomes, {name: task.score_weight for name, task in tasks.items()})
+    score = Score(layout.outcomes, load_params(project.params_file).score_weights)
     rows = scored.rows.numpy()
     slates = np.searchsorted(data.sizes.numpy().cumsum(), rows, "right")
     found = {

@@ -4,7 +4,6 @@
 `evaluator` scores whole slates.
 """
 
-import hashlib
 import logging
 import warnings
 from collections.abc import Callable, Mapping
@@ -21,6 +20,7 @@ from slaterank.nn.evaluator import KEY_WIDTH, KINDS, Evaluator
 from slaterank.nn.heads import Score
 from slaterank.ranking.model import FORMAT, MANIFEST, Manifest
 from slaterank.training.checkpoint import Checkpoint
+from slaterank.training.digest import digest
 
 ANY = Dim.DYNAMIC
 
@@ -38,7 +38,7 @@ def export(
     checkpoint: Checkpoint, evaluator: Evaluator | None, schema: Schema, folder: Path
 ) -> None:
     encoder, network = checkpoint.encoder, checkpoint.objective.network
-    score = Score(encoder.outcomes, {name: t.score_weight for name, t in schema.tasks.items()})
+    score = Score(encoder.outcomes, schema.score_weights)
     modules = [network, score, *([evaluator] if evaluator else [])]
     codes = torch.ones(5, sum(encoder.layout.item.widths), dtype=torch.int32)
 
@@ -86,7 +86,7 @@ def export(
     encoder.save(folder)
     rerank = checkpoint.objective.model.rerank if evaluator else None
     manifest = Manifest(FORMAT, "", schema.model_dump(), rerank.model_dump() if rerank else None)
-    manifest.version = _digest(folder, msgspec.json.encode(manifest))
+    manifest.version = digest(msgspec.json.encode(manifest), folder.iterdir())
     (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
 
 
@@ -110,11 +110,3 @@ def _save(
     onnx_ir.save(
         program.model, path, external_data=f"{path.stem}.weights", size_threshold_bytes=1 << 20
     )
-
-
-def _digest(folder: Path, manifest: bytes) -> str:
-    digest = hashlib.sha256(manifest)
-    for path in sorted(folder.iterdir()):
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:12]

@@ -29,8 +29,8 @@ class Replay(Generic[Result]):
     """Calls `function`, whose results then hold until the next call.
 
     Its course must depend only on the shapes of its tensor arguments and on its other arguments,
-    and it may change nothing but tensors, in place. If it reads a tensor's values into Python, or
-    leaves the CPU, it is simply called each time.
+    and it may change nothing but tensors, in place. One that uses `item()` or a mask as an index,
+    or whose tensors are on a GPU, is simply called each time.
     """
 
     def __init__(self, function: Callable[..., Result]) -> None:
@@ -127,10 +127,17 @@ def _writing_into(result: Any, op: Any, args: Any, kwargs: dict[str, Any]) -> Ca
     if op in (aten._to_copy.default, aten.clone.default):
         return Tensor.copy_, (result, args[0]), {}
     if op is aten.relu.default:
-        return aten.clamp_min.out, (args[0], 0), {"out": result}
+        return aten.clamp_min.out, (_bits(args[0]), 0), {"out": _bits(result)}
+    if op is aten.threshold_backward.default and args[2] == 0:
+        return op.overloadpacket.grad_input, _mapped(_bits, args), {"grad_input": _bits(result)}
     if variant := _out_variant(op):
         return variant[0], args, kwargs | {variant[1]: result}
     return _copy_result, (result, op, *args), kwargs
+
+
+def _bits(tensor: Tensor) -> Tensor:
+    """A ReLU needs only signs and zeros, which integers have too, and their kernels are faster."""
+    return tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor
 
 
 def _copy_result(result: Any, op: Any, *args: Any, **kwargs: Any) -> None:
@@ -148,11 +155,13 @@ def _copy(own: Any, given: Any) -> None:
 @cache
 def _out_variant(op: Any) -> tuple[Any, str] | None:
     """The overload with one more argument, for the result. A generated one only adds a copy."""
+    wanted = [(argument.name, argument.type) for argument in op._schema.arguments]
     for name in op.overloadpacket.overloads():
         other = getattr(op.overloadpacket, name)
-        *arguments, last = other._schema.arguments or [None]
-        if arguments == op._schema.arguments and last.is_out and Tag.generated not in other.tags:
-            return other, last.name
+        arguments = other._schema.arguments
+        alike = [(argument.name, argument.type) for argument in arguments[:-1]] == wanted
+        if alike and arguments[-1].is_out and Tag.generated not in other.tags:
+            return other, arguments[-1].name
     return None
 
 

@@ -5,7 +5,6 @@ so the result does not depend on which process is quicker. The study is a journa
 digest of its inputs: a killed run resumes it, and several runs can share it.
 """
 
-import hashlib
 import statistics
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -26,6 +25,7 @@ from slaterank.errors import SlaterankError
 from slaterank.evaluation.records import Epoch, Settings, Trial
 from slaterank.training.batches import with_other_slates
 from slaterank.training.dataset import Dataset
+from slaterank.training.digest import digest
 from slaterank.training.fit import Fit, fit
 from slaterank.training.objectives import Baseline, new_objective
 from slaterank.training.search_space import first_trials, suggest
@@ -56,14 +56,9 @@ class Job:
     def digest(self) -> str:
         """Of all that decides the result: the settings, the data and the training code."""
         settings = self.model.model_dump_json(exclude={"rerank", "processes", "warm_start"})
-        digest = hashlib.sha256(f"{settings}{self.shuffled}".encode())
         code = Path(slaterank.__file__).parent
-        for path in sorted(
-            [*self.encoded.iterdir(), *code.glob("nn/*.py"), *code.glob("training/*.py")]
-        ):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha1").digest())
-        return digest.hexdigest()[:16]
+        files = [*self.encoded.iterdir(), *code.glob("nn/*.py"), *code.glob("training/*.py")]
+        return digest(f"{settings}{self.shuffled}".encode(), files)
 
 
 class EarlierRoundsPruner(optuna.pruners.BasePruner):
