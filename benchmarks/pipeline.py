@@ -5,6 +5,7 @@
 Each size is a fresh project with one epoch and no tuning. The logs are written beforehand, so
 `ingest` reads files as it would a team's. A stage's figures include DVC's own work. Memory is the
 resident set of a command and its children together, mapped files included, sampled every 50 ms.
+If SLATERANK_DATA names a folder with `ml-1m`, the stages before `tune` are timed on that too.
 """
 
 import argparse
@@ -103,6 +104,15 @@ def measure(millions, folder, port):
     return bench.costs, rows
 
 
+def movielens(source, folder):
+    """The seconds of one `dvc repro` up to the stage before `tune`."""
+    bench = Bench(folder)
+    bench.run("init", "slaterank", "init", "project", "--preset=movielens", f"--data={source}")
+    bench.folder = folder / "project"
+    bench.run("dvc repro dataset", "dvc", "repro", "dataset")
+    return bench.costs["dvc repro dataset"][0]
+
+
 def options(values):
     return [f"--{name}={value}" for name, value in values.items()]
 
@@ -132,6 +142,11 @@ def main():
     parser.add_argument("--port", type=int, default=18080, help="the first of ten free ports")
     arguments = parser.parse_args()
     os.environ.pop("SLATERANK_REDIS_URL", None)  # simulated users must not reach a real store
+
+    if data := os.environ.get("SLATERANK_DATA"):
+        with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
+            seconds = movielens(Path(data, "ml-1m").resolve(), Path(folder))
+        print(f"On MovieLens-1M, the stages before `tune` take {seconds:.1f} s.", flush=True)
 
     results = []
     for millions in arguments.millions:

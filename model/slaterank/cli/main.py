@@ -33,3 +33,5 @@ def main() -> None:
         app(prog_name="slaterank")
     except SlaterankError as error:
         sys.exit(str(error))
+    finally:
+        gc.freeze()  # else Python takes over a second to collect those libraries on its way out
