@@ -17,7 +17,12 @@ from slaterank.evaluation.records import Epoch
 from slaterank.training.batches import Batch, Batches, TrainingBatches
 from slaterank.training.cluster import ALONE, Cluster
 from slaterank.training.dataset import Dataset
-from slaterank.training.machine import best_device, keep_freed_memory, lower_precision
+from slaterank.training.machine import (
+    best_device,
+    keep_freed_memory,
+    lower_precision,
+    on_free_cores,
+)
 from slaterank.training.objectives import Objective
 from slaterank.training.optimizer import Average, Gradients, Optimizer
 from slaterank.training.replay import Replay
@@ -68,7 +73,7 @@ def fit(
     best = None
     for number in range(1, model.epochs + 1):
         start, total = time.perf_counter(), torch.zeros((), device=device)
-        for batch in through(training, training.steps):
+        for batch in on_free_cores(through(training, training.steps)):
             loss, gradients = differentiate((optimizer.steps + 1) % objective.interval == 0, *batch)
             optimizer.step(gradients)
             total += loss

@@ -10,6 +10,7 @@ from slaterank.evaluation.metrics import auc, mae
 from slaterank.nn.heads import Heads
 from slaterank.training.batches import Batch
 from slaterank.training.dataset import Dataset
+from slaterank.training.machine import on_free_cores
 
 NEWTON_STEPS = 10
 
@@ -41,7 +42,7 @@ def score_rows(
     logits: Callable[[Batch], Tensor], batches: Iterable[Batch], data: Dataset
 ) -> Scored:
     found_rows, found_logits = [], []
-    for batch in batches:
+    for batch in on_free_cores(batches):
         counted = batch.counted > 0
         found_rows.append(batch.rows[counted.cpu()])
         found_logits.append(logits(batch)[counted])
