@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from turns import report, wait_for_turn
 
 BATCH, DIM, HIDDEN = 2048, 16, [128, 64]
-MAX_EPOCHS, PATIENCE = 20, 2
+MIN_EPOCHS, MAX_EPOCHS, PATIENCE = 12, 20, 2  # fewer would be too few to time
 
 
 def deepctr(sizes, splits):
@@ -67,7 +67,7 @@ def main():
         if score > best:
             best, best_epoch, test = score, epoch, roc_auc_score(splits[2][1], predict(2))
         report(training=training, seconds=seconds, score=score)
-        if epoch - best_epoch >= PATIENCE:
+        if epoch - best_epoch >= PATIENCE and epoch + 1 >= MIN_EPOCHS:
             break
     wait_for_turn()
     report(test=test)
