@@ -64,11 +64,12 @@ def test_each_method_lowers_its_loss_on_several_tasks(news, backbone, method):
     "settings",
     [{"backbone": name} for name in BACKBONES]
     + [{"method": name} for name in OBJECTIVES]
-    + [{"slate_encoder": name} for name in SLATE_ENCODERS],
+    + [{"slate_encoder": name} for name in SLATE_ENCODERS]
+    + [{"precision": "bfloat16"}],
     ids=str,
 )
 def test_replayed_steps_train_as_plain_ones_do(news, settings, monkeypatch):
-    model = Model(hidden=[16, 8], epochs=1, precision="float32", **settings)
+    model = Model(**{"hidden": [16, 8], "epochs": 1, "precision": "float32"} | settings)
 
     def trained():
         objective, runs = new_objective(news.encoder.layout, model), []

@@ -1,7 +1,9 @@
+import shutil
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import msgspec
 import optuna
@@ -93,3 +95,10 @@ def test_a_study_has_each_arm_and_does_not_train_twice(feed_folder, tmp_path):
     assert len({auc for arm in arms for auc in arm.test["click"]}) == 10
     again = list(run_study(Job(feed_folder, MODEL), plan, tmp_path))
     assert msgspec.to_builtins(again) == msgspec.to_builtins(arms)  # down to the seconds
+
+
+def test_a_study_keeps_its_name_when_its_data_moves(feed_folder, tmp_path, monkeypatch):
+    before = Job(feed_folder, Model()).digest()
+    shutil.copytree(feed_folder, tmp_path / "~moved")
+    monkeypatch.chdir(tmp_path)
+    assert Job(Path("~moved"), Model()).digest() == before

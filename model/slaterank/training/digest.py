@@ -7,7 +7,7 @@ from pathlib import Path
 
 def digest(text: bytes, files: Iterable[Path]) -> str:
     total = hashlib.sha256(text)
-    for path in sorted(files):
+    for path in files:
         with path.open("rb") as file:
             total.update(hashlib.file_digest(file, "sha256").digest())
     return total.hexdigest()[:12]

@@ -86,7 +86,7 @@ def export(
     encoder.save(folder)
     rerank = checkpoint.objective.model.rerank if evaluator else None
     manifest = Manifest(FORMAT, "", schema.model_dump(), rerank.model_dump() if rerank else None)
-    manifest.version = digest(msgspec.json.encode(manifest), folder.iterdir())
+    manifest.version = digest(msgspec.json.encode(manifest), sorted(folder.iterdir()))
     (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
 
 

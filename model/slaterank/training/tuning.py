@@ -57,7 +57,8 @@ class Job:
         """Of all that decides the result: the settings, the data and the training code."""
         settings = self.model.model_dump_json(exclude={"rerank", "processes", "warm_start"})
         code = Path(slaterank.__file__).parent
-        files = [*self.encoded.iterdir(), *code.glob("nn/*.py"), *code.glob("training/*.py")]
+        sources = sorted([*code.glob("nn/*.py"), *code.glob("training/*.py")])
+        files = [*sorted(self.encoded.iterdir()), *sources]
         return digest(f"{settings}{self.shuffled}".encode(), files)
 
 

@@ -32,6 +32,7 @@ model:
   embedding_l2: 0.04
   id_dropout: 0.01
   averaging: 0.5
+  batch_size: 1638           # training rows; split by row, their slates hold 2,048
   patience: 1
   epochs: 20                 # at most
   seed: 0
