@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from slaterank.nn.heads import Heads
-from slaterank.nn.layers import Perceptron, Positions
+from slaterank.nn.layers import POSITIONS, Perceptron, by_position
 from slaterank.nn.layout import Layout
 
 WIDTH = 32
@@ -24,7 +24,7 @@ class Evaluator(nn.Module):
         self.heads = Heads(layout.outcomes)
         self.keys = nn.Linear(item_width, KINDS * KEY_WIDTH)
         self.sharpness = nn.Parameter(torch.full((KINDS, 1, 1), 1.0))
-        self.position = Positions(outputs)
+        self.position = nn.Parameter(torch.zeros(POSITIONS, outputs))
         self.pull = nn.Linear(outputs, 2)
         self.correction = Perceptron([outputs, outputs, 3 * (1 + 2 * KINDS)], WIDTH)
         self.output = nn.Linear(WIDTH, outputs)
@@ -48,7 +48,7 @@ class Evaluator(nn.Module):
         crowding = (relations @ pull.unsqueeze(1)).transpose(1, 2).flatten(-2)
         competition = pull.sum(1, keepdim=True) - pull
         felt = torch.cat([crowding, competition], -1).clamp(min=0).log1p()
-        position = self.position(logits.shape[1]).unsqueeze(0)
+        position = by_position(self.position, logits.shape[1]).unsqueeze(0)
         hidden = self.correction(logits, position, felt).relu()
         corrected: Tensor = logits + position + self.output(hidden)
         return corrected

@@ -53,14 +53,6 @@ class Perceptron(nn.Module):
         return result
 
 
-class Positions(nn.Module):
-    """A learned vector for each place in a slate."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.zeros(POSITIONS, width))
-
-    def forward(self, length: int) -> Tensor:
-        """[length, width]"""
-        places = torch.arange(length, device=self.weight.device)
-        return self.weight.index_select(0, places.clamp(max=POSITIONS - 1))
+def by_position(table: Tensor, length: int) -> Tensor:
+    """table [POSITIONS, width] -> the row of each place in a slate [length, width]"""
+    return table.index_select(0, torch.arange(length, device=table.device).clamp(max=POSITIONS - 1))

@@ -12,7 +12,7 @@ from slaterank.config.model import Model
 from slaterank.nn.backbones import Parts
 from slaterank.nn.embedding import FieldEmbedding
 from slaterank.nn.heads import Heads, Targets
-from slaterank.nn.layers import Positions
+from slaterank.nn.layers import POSITIONS, by_position
 from slaterank.nn.layout import Layout
 from slaterank.nn.network import Network, UserSide
 from slaterank.nn.sar import SlatePath, joint_loss, similarity_loss, slate_prediction_loss
@@ -53,7 +53,7 @@ class Baseline(Objective):
         super().__init__()
         self.layout, self.model = layout, model
         self.network = Network(layout, model)
-        self.position = Positions(sum(layout.outputs))
+        self.position = nn.Parameter(torch.zeros(POSITIONS, sum(layout.outputs)))
 
     def forward(self, batch: Batch, full: bool = True) -> Loss:
         sides = self.sides(batch)
@@ -79,7 +79,7 @@ class Baseline(Objective):
 
     def task_loss(self, logits: Tensor, targets: Targets) -> Tensor:
         if self.model.position_bias:
-            terms = self.position(logits.shape[1])
+            terms = by_position(self.position, logits.shape[1])
             logits = logits + (terms - terms[0])
         return self.heads.loss(logits, targets)
 
