@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from slaterank.config.model import Model
 from slaterank.nn.heads import Heads
 from slaterank.training.batches import Batches, TrainingBatches, with_other_slates
+from slaterank.training.objectives import new_objective
 
 slate_sizes = st.lists(st.integers(1, 12) | st.just(300), min_size=12, max_size=60)
 quick = settings(max_examples=25, deadline=None, derandomize=True)
@@ -62,7 +63,9 @@ def test_processes_get_as_many_batches_each_and_all_rows_together(make_feed, siz
 def test_the_batch_size_counts_training_rows(make_feed, method):
     data = by_row(make_feed([12] * 2000))
     model = Model(method=method, position_bias=False, batch_size=100)
-    batches = list(TrainingBatches(data, Heads(data.encoder.outcomes), model))
+    objective = new_objective(data.encoder.layout, model)
+    whole = objective.trains_on_slates
+    batches = list(TrainingBatches(data, objective.heads, model, whole_slates=whole))
     assert counted_rows(batches) == data.holds("train").nonzero().flatten().tolist()
     assert np.mean([b.counted.sum() for b in batches]) == pytest.approx(100, rel=0.05)
     shown = sum(int(b.mask.sum()) for b in batches)

@@ -10,7 +10,7 @@ from slaterank.nn.layout import Outcome, SideLayout
 from slaterank.training.batches import Batches
 from slaterank.training.cluster import ALONE
 from slaterank.training.diagnosis import diagnose_slate_path
-from slaterank.training.evaluator import train_evaluator
+from slaterank.training.evaluator import SlateEvaluation, train_evaluator
 from slaterank.training.fit import fit
 from slaterank.training.objectives import new_objective
 from slaterank.training.optimizer import Optimizer
@@ -120,3 +120,18 @@ def test_an_outcome_that_is_mostly_zero_is_predicted_at_its_mean_and_never_below
     calibrate(heads, Scored(torch.arange(len(chance)), chance, revenue))  # what Huber learns
     assert float(heads(chance).mean()) == pytest.approx(float(revenue.mean()), rel=0.02)
     assert float(heads(torch.tensor([-5.0]))) == 0
+
+
+def test_the_evaluator_trains_on_whole_slates_even_if_its_ranker_does_not(feed):
+    data = dataclasses.replace(feed, split=(torch.arange(len(feed.split)) % 3).to(torch.int8))
+    model = Model(method="baseline", position_bias=False, hidden=[16], epochs=1)
+    ranker = new_objective(data.encoder.layout, model)
+
+    def lengths(objective):
+        seen = set()
+        objective.register_forward_pre_hook(lambda _, given: seen.add(given[0].mask.shape[1]))
+        fit(objective, data, model)
+        return seen
+
+    assert lengths(SlateEvaluation(ranker)) == {6}
+    assert lengths(ranker) == {2}

@@ -46,6 +46,7 @@ class Table(nn.Module):
 
 
 def _rows(matrix: Tensor, codes: Tensor) -> Tensor:
+    """`functional.embedding`, by an operator that a replayed step can run with no extra copy."""
     return matrix.index_select(0, codes.flatten()).view(*codes.shape, matrix.shape[1])
 
 

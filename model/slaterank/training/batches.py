@@ -113,9 +113,15 @@ class TrainingBatches(Batches):
     """Each pass has a new order, and hides other values. Every process gets as many batches."""
 
     def __init__(
-        self, data: Dataset, heads: Heads, model: Model, rank: int = 0, processes: int = 1
+        self,
+        data: Dataset,
+        heads: Heads,
+        model: Model,
+        rank: int = 0,
+        processes: int = 1,
+        *,
+        whole_slates: bool = True,
     ) -> None:
-        whole_slates = model.method != "baseline" or model.position_bias
         super().__init__(data, columns.TRAIN, heads, whole_slates=whole_slates)
         self.rank, self.processes = rank, processes
         self.user_dropout, self.item_dropout = (

@@ -58,7 +58,14 @@ def fit(
     keep_freed_memory()
     device = best_device()
     objective, data = objective.to(device), data.near(device)
-    training = TrainingBatches(data, objective.heads, model, cluster.rank, cluster.size)
+    training = TrainingBatches(
+        data,
+        objective.heads,
+        model,
+        cluster.rank,
+        cluster.size,
+        whole_slates=objective.trains_on_slates,
+    )
     validation = Batches(data, columns.VALID, objective.heads, whole_slates=objective.needs_slate)
     average = Average(objective, model.averaging, training.steps)
     optimizer = Optimizer(objective, model, cluster)

@@ -28,6 +28,7 @@ class Objective(nn.Module):
     """What the fit loop trains: `forward` gives a batch's `Loss`, and `predict` its logits."""
 
     needs_slate = False  # whether `predict` does
+    trains_on_slates = True  # if not, batches leave out the held-out rows of their slates
     interval = 1  # `forward` is asked for the `full` loss once in so many steps
 
     @property
@@ -52,6 +53,7 @@ class Baseline(Objective):
     def __init__(self, layout: Layout, model: Model) -> None:
         super().__init__()
         self.layout, self.model = layout, model
+        self.trains_on_slates = model.method != "baseline" or model.position_bias
         self.network = Network(layout, model)
         self.position = nn.Parameter(torch.zeros(POSITIONS, sum(layout.outputs)))
 
