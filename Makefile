@@ -5,7 +5,7 @@ BIN := .venv/bin
 PORT ?= 8080
 CODE := model feature_repo handlers scripts benchmarks tests
 
-.PHONY: run serve test bench setup pipeline docs pins
+.PHONY: run serve check test lint bench setup pipeline docs pins
 
 run: pipeline  ## train, serve, print one ranked answer, stop
 	$(BIN)/slaterank serve --port $(PORT) --once
@@ -13,12 +13,17 @@ run: pipeline  ## train, serve, print one ranked answer, stop
 serve: pipeline  ## train, and serve until Ctrl-C
 	$(BIN)/slaterank serve --port $(PORT)
 
-test: setup .venv/has-spark  ## formatter, linter, type checker, import rules, tests
+check: lint  ## lint, and the quick tests
+	$(BIN)/pytest -m "not slow"
+
+test: lint .venv/has-spark  ## lint, and all tests
+	$(BIN)/pytest
+
+lint: setup  ## formatter, linter, type checker, import rules
 	$(BIN)/ruff format --check $(CODE)
 	$(BIN)/ruff check $(CODE)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
 
 bench: setup  ## all benchmarks, at full size
 	$(BIN)/python benchmarks/pipeline.py

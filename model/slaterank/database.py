@@ -1,5 +1,6 @@
 """DuckDB, set up once for every stage, and the quoting that keeps users' text out of queries."""
 
+import glob
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,13 +13,14 @@ MEMORY_LIMIT = "2GB"
 
 @contextmanager
 def connect(scratch: Path | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection in UTC that downloads nothing and spills under `scratch` past `MEMORY_LIMIT`."""
+    """It ignores the locale, downloads nothing, and spills under `scratch` past `MEMORY_LIMIT`."""
     if scratch:
         scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="duckdb-", dir=scratch) as spill:
         settings = {"temp_directory": spill, "memory_limit": MEMORY_LIMIT}
         with duckdb.connect(config={**settings, "autoinstall_known_extensions": False}) as db:
-            db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            db.execute("""SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian';
+                SET enable_progress_bar = false""")
             yield db
 
 
@@ -28,3 +30,13 @@ def identifier(name: str) -> str:
 
 def literal(text: str | Path) -> str:
     return "'" + str(text).replace("'", "''") + "'"
+
+
+def file_literal(path: Path) -> str:
+    """DuckDB reads every path as a glob."""
+    return literal(glob.escape(str(path)))
+
+
+def scan(*files: Path) -> str:
+    """SQL that reads these Parquet files as they are, whatever their folders are called."""
+    return f"read_parquet([{', '.join(map(file_literal, files))}], hive_partitioning = false)"

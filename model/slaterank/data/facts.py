@@ -1,6 +1,5 @@
 """What must hold of the data as a whole, measured in DuckDB for Great Expectations to judge."""
 
-import glob
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from slaterank import columns
 from slaterank.config import Params
 from slaterank.config.schema import SIDES
 from slaterank.data.leaks import GIVES_AWAY, telling
-from slaterank.database import identifier
+from slaterank.database import identifier, scan
 from slaterank.project import Project
 
 LEAK_SAMPLE = 100_000
@@ -28,7 +27,7 @@ class Fact(NamedTuple):
 def measure(db: duckdb.DuckDBPyConnection, project: Project, params: Params) -> list[Fact]:
     for name in ("impressions", "user", "item"):
         path = project.impressions if name == "impressions" else project.profiles(name)
-        db.read_parquet(glob.escape(str(path)), hive_partitioning=False).create_view(name)
+        db.sql(f"FROM {scan(path)}").create_view(name)
     return [*_splits(db, params), *_coverage(db, params), *_leaks(db, params)]
 
 

@@ -23,7 +23,7 @@ from slaterank.data.text import (
     open_text,
     suffix,
 )
-from slaterank.database import identifier, literal
+from slaterank.database import file_literal, identifier, literal, scan
 from slaterank.errors import SlaterankError
 
 PARQUET = (".parquet", ".pq")
@@ -86,11 +86,6 @@ def places(path: Path, form: Format, rows: set[int]) -> dict[int, int]:
     return {row: row for row in rows} | ({} if counted else line_numbers(path, form, rows))
 
 
-def _file_literal(path: Path) -> str:
-    """DuckDB reads every path as a glob."""
-    return literal(glob.escape(str(path)))
-
-
 def scratch_folder(db: duckdb.DuckDBPyConnection) -> Path:
     """Where the connection spills. It goes when the connection does."""
     return Path(db.sql("SELECT current_setting('temp_directory')").fetchall()[0][0])
@@ -106,7 +101,7 @@ def plain_copy(
             list(islice(stream, skip))
             shutil.copyfileobj(stream, copy)
         copy.flush()
-        yield _file_literal(Path(copy.name))
+        yield file_literal(Path(copy.name))
 
 
 @contextmanager
@@ -133,7 +128,7 @@ def _delimited(path: Path, copy: str, header: Header) -> Part:
 
 
 def _parquet(db: duckdb.DuckDBPyConnection, path: Path, form: Format) -> Part:
-    relation = f"read_parquet({_file_literal(path)}, hive_partitioning = false)"
+    relation = scan(path)
     with parsing(path, form):
         rows = db.sql(f"FROM {relation}")
     return _typed_part(path, relation, zip(rows.columns, rows.types, strict=True))

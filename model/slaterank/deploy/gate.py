@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from slaterank import columns
 from slaterank.config.schema import SIDES, Schema
-from slaterank.database import connect
+from slaterank.database import connect, scan
 from slaterank.errors import SlaterankError
 from slaterank.evaluation.metrics import auc, mae
-from slaterank.features.parts import parts, scan
+from slaterank.features.parts import parts
 from slaterank.features.snapshot import Snapshot
 from slaterank.project import Project
 from slaterank.ranking.model import SavedModel

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from slaterank import columns
 from slaterank.config.schema import Feature, Schema
-from slaterank.database import identifier, literal
+from slaterank.database import identifier, scan
 from slaterank.evaluation import pages
 from slaterank.evaluation.data_records import DataSummary
 from slaterank.evaluation.metrics import Array
@@ -50,7 +50,7 @@ def measure_drift(
     Large logs are sampled by slate. History features are left out, since they grow by design.
     """
     slates, impressions = (
-        f"read_parquet({literal(folder / 'part-*.parquet')})"
+        scan(*sorted(folder.glob("part-*.parquet")))
         for folder in (project.joined_slates, project.joined_impressions)
     )
     [(times,)] = db.sql(

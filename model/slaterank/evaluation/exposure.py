@@ -7,7 +7,7 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from slaterank.config.schema import Feature
-from slaterank.database import identifier, literal
+from slaterank.database import identifier, scan
 from slaterank.evaluation.metrics import Array, gini
 
 
@@ -29,7 +29,7 @@ def measure_exposure(
     """By "item" and, if there is one, by "category". Of a list of categories the first counts."""
     db.execute(f"""
         CREATE OR REPLACE TEMP TABLE first_places AS
-        WITH shown AS NOT MATERIALIZED (FROM read_parquet({literal(predicted)})), top AS (
+        WITH shown AS NOT MATERIALIZED (FROM {scan(predicted)}), top AS (
             SELECT arg_min(item_id, position) AS logged,
                 arg_max(item_id, (score, hash(slate_id, item_id))) AS model
             FROM shown GROUP BY slate_id
@@ -46,7 +46,7 @@ def measure_exposure(
         counts = db.sql(f"""
             SELECT coalesce(sum(logged), 0), coalesce(sum(model), 0) FROM first_places LEFT JOIN (
                 SELECT item_id, arg_max({key}, event_timestamp) AS key
-                FROM read_parquet({literal(items)}) GROUP BY item_id
+                FROM {scan(items)} GROUP BY item_id
             ) USING (item_id) GROUP BY key
         """).to_arrow_table()
         return Exposure(*(np.sort(column.cast("int64").to_numpy()) for column in counts.columns))

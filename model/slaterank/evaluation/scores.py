@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from slaterank import columns
 from slaterank.config.schema import Task
-from slaterank.database import identifier, literal
+from slaterank.database import identifier, scan
 from slaterank.evaluation import metrics
 from slaterank.evaluation.metrics import Array, Calibration
 
@@ -48,12 +48,12 @@ def score_task(
     rows = db.sql(f"""
         WITH items AS (
             SELECT item_id, sum({label}) AS total, count({label}) AS seen
-            FROM read_parquet({literal(impressions)}) WHERE split = '{columns.TRAIN}' GROUP BY ALL
+            FROM {scan(impressions)} WHERE split = '{columns.TRAIN}' GROUP BY ALL
         ), overall AS (SELECT coalesce(sum(total) / nullif(sum(seen), 0), 0) AS mean FROM items)
         SELECT {label} AS label, {identifier(columns.prediction(name))} AS model,
             coalesce((total + {PRIOR_ROWS} * mean) / (seen + {PRIOR_ROWS}), mean) AS plain,
             hash(user_id) AS user, hash(slate_id) AS slate, known_user, known_item
-        FROM read_parquet({literal(predicted)}, file_row_number = true)
+        FROM (SELECT *, file_row_number FROM {scan(predicted)})
         LEFT JOIN items USING (item_id) CROSS JOIN overall
         WHERE isfinite({label}) ORDER BY file_row_number
     """).fetchnumpy()

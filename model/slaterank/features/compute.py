@@ -6,10 +6,10 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from slaterank import columns
-from slaterank.database import connect
+from slaterank.database import connect, scan
 from slaterank.features import parts, views
 from slaterank.features.history import HistoryQueries
-from slaterank.features.parts import scan, user_ranges, write_parts
+from slaterank.features.parts import user_ranges, write_parts
 from slaterank.progress import track
 from slaterank.project import Project
 

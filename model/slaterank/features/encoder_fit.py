@@ -8,10 +8,11 @@ from duckdb import DuckDBPyConnection
 from slaterank import columns
 from slaterank.config import Params
 from slaterank.config.schema import Feature, Side, Task
-from slaterank.database import connect, identifier, literal
+from slaterank.database import connect, identifier, scan
 from slaterank.errors import SlaterankError
 from slaterank.features.encoding import Encoder
 from slaterank.features.fields import PADDING, Bins, Field, Vocabulary, floats
+from slaterank.features.parts import parts
 from slaterank.nn.layout import Outcome
 from slaterank.project import Project
 
@@ -26,11 +27,11 @@ def fit_encoder(project: Project, params: Params, earlier: Encoder | None = None
     with connect(project.state / "scratch") as db:
         db.execute(f"""
             CREATE VIEW item_rows AS SELECT *, 1 AS "#rows"
-            FROM read_parquet({literal(project.joined_impressions / "*.parquet")})
+            FROM {scan(*parts(project.joined_impressions))}
             WHERE split = '{columns.TRAIN}';
             CREATE TABLE sizes AS SELECT slate_id, count(*) AS "#rows" FROM item_rows GROUP BY ALL;
             CREATE VIEW user_rows AS
-            FROM read_parquet({literal(project.joined_slates / "*.parquet")})
+            FROM {scan(*parts(project.joined_slates))}
             JOIN sizes USING (slate_id)
         """)
         user, item = _Side(db, params, "user"), _Side(db, params, "item")

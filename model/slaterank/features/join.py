@@ -12,9 +12,9 @@ from feast import FeatureStore
 from slaterank import columns
 from slaterank.config import Params
 from slaterank.config.schema import Schema
-from slaterank.database import connect, identifier
+from slaterank.database import connect, identifier, scan
 from slaterank.features import views
-from slaterank.features.parts import item_ranges, parts, scan, user_ranges, write_parts
+from slaterank.features.parts import item_ranges, parts, user_ranges, write_parts
 from slaterank.features.repository import open_store
 from slaterank.features.training_set import (
     SLATE_VIEWS,

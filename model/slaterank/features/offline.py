@@ -24,8 +24,8 @@ from feast.infra.offline_stores.offline_utils import (
 )
 from feast.infra.registry.base_registry import BaseRegistry
 
-from slaterank.database import connect
-from slaterank.features.parts import parts, scan
+from slaterank.database import connect, scan
+from slaterank.features.parts import parts
 
 
 class AsofOfflineStoreConfig(DuckDBOfflineStoreConfig):

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from slaterank.config.schema import Schema
-from slaterank.database import literal
+from slaterank.database import literal, scan
 
 PART_ROWS = 1_000_000
 _LIST_VALUES_PER_ROW = 12  # so many values of a history list take about the memory of one row
@@ -22,11 +22,6 @@ def part(folder: Path, number: int) -> Path:
 
 def parts(folder: Path) -> list[Path]:
     return sorted(folder.glob("part-*.parquet"))
-
-
-def scan(*files: Path) -> str:
-    """SQL that reads the files as they are, whatever their folders are called."""
-    return f"read_parquet([{', '.join(map(literal, files))}], hive_partitioning = false)"
 
 
 def write_parts(folder: Path, tables: Iterable[pa.Table]) -> None:

@@ -15,12 +15,12 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from slaterank import columns
-from slaterank.database import literal
+from slaterank.database import literal, scan
 from slaterank.errors import SlaterankError
 from slaterank.features import views
 from slaterank.features.feedback_log import merged
 from slaterank.features.history import HistoryQueries
-from slaterank.features.parts import parts, scan
+from slaterank.features.parts import parts
 from slaterank.project import Project
 
 BATCH_ROWS = 2_000

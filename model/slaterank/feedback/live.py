@@ -44,9 +44,7 @@ class LiveFeedback:
         self._closing = threading.Event()
         self._resources = ExitStack()
         self._db = self._resources.enter_context(connect(project.state))
-        self._db.execute(
-            "SET threads = 1; SET GLOBAL TimeZone = 'UTC'; SET parquet_metadata_cache = true"
-        )
+        self._db.execute("SET threads = 1; SET parquet_metadata_cache = true")
 
     def __enter__(self) -> Self:
         return self
