@@ -1,13 +1,18 @@
 import subprocess
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from dvc.repo import Repo
 
+from slaterank import Ranker
 from slaterank.cli.main import app
 from slaterank.config import load_params
 from slaterank.config.news import News
 from slaterank.errors import SlaterankError
+from slaterank.pipeline.stages import Stage
+from slaterank.project import Project
 from slaterank.simulation.logs import write_logs
 
 
@@ -74,6 +79,42 @@ def test_an_incomplete_draft_says_what_to_set_and_still_refuses_a_misspelt_key(c
         init("odd", "--impressions", "odd.csv", "--set", "tune.trails=1")
     init("odd", "--impressions", "odd.csv")
     assert "data.columns.user" in capsys.readouterr().out.partition("First settle")[2]
+
+
+def write_reactions(unwanted):
+    """The unwanted event is the commonest, and most of it falls on the item `hated`."""
+    rng, rows = np.random.default_rng(0), np.arange(2400)
+    items = np.concatenate(
+        [rng.permutation(["loved", "plain", "dull", "hated"]) for _ in range(600)]
+    )
+    logs = pd.DataFrame({"slate_id": rows // 4, "user_id": rows // 4 % 40, "item_id": items})
+    logs.assign(shown_at=1_700_000_000 + rows // 4 * 600).to_csv("logs.csv", index=False)
+    rates = {
+        "click": np.where(items == "loved", 0.4, 0.1),
+        unwanted: np.where(items == "hated", 0.7, 0.05),
+    }
+    events = [logs[rng.random(2400) < rate].assign(event_type=kind) for kind, rate in rates.items()]
+    pd.concat(events).to_csv("events.csv", index=False)
+    return ["--impressions", "logs.csv", "--events", "events.csv"]
+
+
+@pytest.mark.slow
+def test_the_most_disliked_item_ranks_last(capsys):
+    init("q", *write_reactions("dislike"), "--set", "tune.trials=0", "--set", "model.epochs=2")
+    assert "`tasks.dislike.score_weight` is -1" in capsys.readouterr().out
+    assert list(params("q").tasks) == ["click", "dislike"]
+    for stage in Stage:
+        stage.run(Project(Path("q").resolve()), params("q"))
+    ranked = Ranker.load("q").rank("1", ["dull", "plain", "hated", "loved"]).items
+    assert (ranked[0].item_id, ranked[-1].item_id) == ("loved", "hated")
+
+
+def test_a_sign_is_asked_for_unless_it_is_set(capsys):
+    files = write_reactions("swipe")
+    init("asked", *files)
+    assert "`tasks.swipe.score_weight`" in capsys.readouterr().out.partition("First settle")[2]
+    init("told", *files, "--set", "tasks.swipe={column: swipe, kind: binary, score_weight: -2}")
+    assert "score_weight" not in capsys.readouterr().out
 
 
 def test_a_folder_keeps_what_it_holds():

@@ -6,6 +6,7 @@ from ruamel.yaml import YAML
 from slaterank.config import parse_params
 from slaterank.config.data import Data
 from slaterank.data.draft import draft
+from slaterank.data.drafting.signs import sign_of
 from slaterank.pipeline import ingest
 
 NAMES = {"slate_id": "Page View", "user_id": "shopper", "item_id": "sku", "shown_at": "ts"}
@@ -13,11 +14,11 @@ NAMES = {"slate_id": "Page View", "user_id": "shopper", "item_id": "sku", "shown
 
 @pytest.fixture
 def drafted(logs):
-    """The draft's values. It must be complete, and `ingest` must take it as it stands."""
+    """The draft's values. Only `asked` may be open, and `ingest` must take it as it stands."""
 
-    def make(impressions="logs.csv", **tables):
+    def make(impressions="logs.csv", asked=(), **tables):
         result = draft(impressions, root=logs.project.root, **tables)
-        assert result.unresolved == []
+        assert [line.split("`")[1] for line in result.unresolved] == list(asked)
         values = YAML(typ="safe", pure=True).load(result.text)
         ingest.run(logs.project, parse_params(values))
         return values
@@ -71,7 +72,8 @@ def test_no_outcome_is_a_feature_whatever_its_name(logs, shop, drafted):
     hidden = {"x1": totals, "x2": ["abc"[click] for click in shop["clicked"]]}
     hidden |= {"x3": [int(n == 7) for n in range(1200)], "x4": shop.pop("watch_s")}
     logs.write("logs.csv", table(shop | hidden))
-    assert drafted()["features"] == {"user": {}, "item": {}, "context": {"device": "category"}}
+    values = drafted(asked=["tasks.x4.score_weight"])
+    assert values["features"] == {"user": {}, "item": {}, "context": {"device": "category"}}
 
 
 def test_what_cannot_be_told_is_asked_for(logs, shop):
@@ -85,6 +87,77 @@ def test_what_cannot_be_told_is_asked_for(logs, shop):
 
     declared = Data(columns={"user": "a", "item": "b"}, format={"time": "%d/%m/%Y"})
     assert len(draft("logs.csv", root=logs.project.root, declared=declared).unresolved) == 1
+
+
+@pytest.mark.parametrize(
+    ("sign", "names"),
+    [
+        (1, "click is_clicked click_flag addToCart add_to_cart watch_s Purchase thumbs_up view"),
+        (-1, "dislike hated Hide skipped report returned refund unsubscribe bounce is_disliked"),
+        (-1, "thumbs_down notInterested not_clicked unlike unfollow show_less DOWNVOTE"),
+        (
+            0,
+            "x swipe_left comment feedback display not_skipped report_download remove_from_cart 踩",
+        ),
+    ],
+)
+def test_the_sign_of_an_outcome_is_read_from_its_name(sign, names):
+    assert {name: sign_of(name) for name in names.split()} == dict.fromkeys(names.split(), sign)
+
+
+def test_an_unwanted_column_lowers_the_score_and_comes_last(logs, shop, drafted):
+    shop["skipped"] = [1 - click for click in shop["clicked"]]
+    shop["hidden"] = [int(n % 7 == 0) for n in range(1200)]
+    shop["free_returns"] = [int(item[-1] in "123") for item in shop["item_id"]]
+    shop["liked"] = shop.pop("clicked")
+    logs.write("logs.csv", table(shop))
+    values = drafted()
+    weights = [(name, task.get("score_weight")) for name, task in values["tasks"].items()]
+    assert weights == [("liked", None), ("watch_s", None), ("skipped", -1), ("hidden", -1)]
+    assert "free_returns" in values["features"]["item"]
+
+
+def weights_and_questions(logs, **tables):
+    result = draft("logs.csv", root=logs.project.root, **tables)
+    tasks = YAML(typ="safe", pure=True).load(result.text)["tasks"]
+    asked = [name for name in tasks if f"`tasks.{name}.score_weight`" in str(result.unresolved)]
+    return [(name, task.get("score_weight")) for name, task in tasks.items()], asked
+
+
+def test_an_event_of_unknown_sign_has_no_weight_and_is_asked_about(logs, shop):
+    del shop["clicked"], shop["watch_s"]
+    logs.write("logs.csv", table(shop))
+    events = [
+        {"slate_id": shop["slate_id"][n], "item_id": shop["item_id"][n], "type": kind}
+        | ({"amount": -n} if kind == "refund" else {})
+        for kind, step in (("refund", 3), ("swipe", 5), ("rating", 7), ("purchase", 11))
+        for n in range(0, 1200, step)
+    ]
+    logs.write("events.jsonl", events)
+    weights, asked = weights_and_questions(logs, events="events.jsonl")
+    assert weights == [
+        ("purchase", None),
+        ("swipe", 0),
+        ("rating", 0),
+        ("refund", -1),
+        ("refund_value", 0),
+    ]
+    assert asked == ["swipe", "rating", "refund_value"]
+
+
+@pytest.mark.parametrize(("file", "weight"), [("clicks", None), ("hides", -1), ("events", 0)])
+def test_events_of_no_type_take_the_sign_of_their_file(logs, shop, file, weight):
+    del shop["clicked"], shop["watch_s"]
+    logs.write("logs.csv", table(shop))
+    logs.write(f"{file}.csv", table({key: shop[key][::5] for key in ("slate_id", "item_id")}))
+    assert weights_and_questions(logs, events=f"{file}.csv")[0] == [("event", weight)]
+
+
+def test_a_lone_flag_of_unknown_sign_is_asked_about(logs, shop):
+    shop["y"] = shop.pop("clicked")
+    del shop["watch_s"]
+    logs.write("logs.csv", table(shop))
+    assert weights_and_questions(logs) == ([("y", 0)], ["y"])
 
 
 def test_ratings(logs, shop, drafted):

@@ -17,10 +17,11 @@ TIMES = [datetime(2025, 1, 1, tzinfo=UTC) + timedelta(seconds=n) for n in range(
 LATEST = np.arange(ROWS) >= 0.9 * ROWS - 1
 
 
-def shifts(folder, kind, values, times=TIMES):
+def shifts(folder, kind, values, times=TIMES, users=None, clicks=None):
     project = Project(folder)
     rows = {"slate_id": list(map(str, range(ROWS))), "shown_at": times, "latest": values}
-    rows["label_click"] = np.where(LATEST, 1.0, np.arange(ROWS) % 2)
+    rows["user_id"] = np.arange(ROWS) if users is None else users
+    rows["label_click"] = np.where(LATEST, 1.0, np.arange(ROWS) % 2) if clicks is None else clicks
     for pieces in (project.joined_slates, project.joined_impressions):
         pieces.mkdir(parents=True)
         pq.write_table(pa.table(rows), pieces / "part-00000.parquet")
@@ -37,8 +38,11 @@ def shifts(folder, kind, values, times=TIMES):
 
 
 def test_the_stability_index_of_large_samples_is_the_textbook_one():
-    index = stability_index(np.array([5e8, 5e8]), np.array([2e8, 8e8]))
-    assert index == pytest.approx(0.3 * math.log(0.5 / 0.2) + 0.3 * math.log(0.8 / 0.5))
+    bins = np.repeat([0, 1, 0, 1], [100_000, 100_000, 40_000, 160_000])
+    rows = np.arange(len(bins))
+    expected = 0.3 * math.log(0.5 / 0.2) + 0.3 * math.log(0.8 / 0.5)
+    index = stability_index(bins, rows >= 200_000, rows)
+    assert index.value == pytest.approx(expected, rel=1e-4)
 
 
 def test_an_outcome_that_moved_is_shown_with_both_means(tmp_path):
@@ -65,6 +69,16 @@ NOISE = RNG.normal(size=ROWS)
 )
 def test_a_change_of_distribution_is_told_from_chance(tmp_path, kind, values, size):
     assert shifts(tmp_path, kind, values)["Latest"].size == size
+
+
+def test_what_a_few_users_bring_cannot_be_told_from_chance(tmp_path):
+    users = np.arange(ROWS) // 50
+    assert shifts(tmp_path, "number", NOISE[users], users=users)["Latest"].size == "unsure"
+
+
+def test_an_outcome_of_seven_clicks_is_not_called_steady(tmp_path):
+    clicks = (np.arange(ROWS) % 70 == 0).astype(float)
+    assert shifts(tmp_path, "number", NOISE, clicks=clicks)["click"].size == "unsure"
 
 
 def test_the_value_that_moved_most_is_named(tmp_path):

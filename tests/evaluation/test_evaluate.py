@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pandas as pd
@@ -44,6 +45,27 @@ def test_a_second_run_writes_the_same_bytes(built_project, tmp_path):
     written = {path.name: path.read_bytes() for path in copy.reports.iterdir()}
     assert len(written) == 4
     assert written == {name: (built_project.reports / name).read_bytes() for name in written}
+
+
+@pytest.mark.slow
+def test_a_report_on_a_few_clicks_in_slates_of_one_says_that_it_cannot_tell(make_project, tmp_path):
+    rows = pd.RangeIndex(5000)
+    logs = {"slate_id": rows, "user_id": rows % 997, "item_id": rows % 20}
+    logs |= {"shown_at": 1_700_000_000 + 60 * rows, "clicked": (rows % 80 == 0).astype(int)}
+    pd.DataFrame(logs).to_csv(tmp_path / "logs.csv", index=False)
+    data, tasks = (
+        {"impressions": str(tmp_path / "logs.csv")},
+        {"click": {"column": "clicked", "kind": "binary"}},
+    )
+    project = make_project(until="evaluate", data=data, features={}, tasks=tasks)
+    test = json.loads((project.reports / "metrics.json").read_bytes())["test"]
+    assert test["click"]["ndcg"] is None
+    page = (project.reports / "report.html").read_text(encoding="utf-8")
+    assert set(re.findall(r'class="badge \w+">([^<]+)', page.partition("Accuracy")[0])) == {
+        "cannot tell"
+    }
+    assert "Every slate holds one item" in page
+    assert not re.search("learnt from slates|click NDCG|Slate sensitivity", page)
 
 
 def test_a_project_with_one_regression_task_and_no_features_gets_a_report(make_project):

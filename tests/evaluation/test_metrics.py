@@ -74,7 +74,7 @@ def test_ndcg_leaves_out_slates_without_gain():
 def test_ndcg_matches_scikit_learn_with_ties(drawn):
     gains, scores, slates = drawn
     masks = [slates == slate for slate in set(slates[gains > 0])]
-    each = [ndcg_score([gains[m]], [scores[m]]) if m.sum() > 1 else 1 for m in masks]
+    each = [ndcg_score([gains[m]], [scores[m]]) for m in masks if m.sum() > 1]
     expected = np.mean(each) if each else math.nan
     assert metrics.ndcg(gains, scores, slates) == pytest.approx(expected, nan_ok=True)
 

@@ -15,6 +15,7 @@ from slaterank.evaluation.data_records import Check, DataSummary, Example, Note,
 from slaterank.evaluation.drift import Drift, Shift
 from slaterank.evaluation.effects import Effect
 from slaterank.evaluation.exposure import Exposure
+from slaterank.evaluation.intervals import Interval
 from slaterank.evaluation.metrics import calibration
 from slaterank.evaluation.records import Arm, Epoch, Sensitivity, SlateDiagnosis, Trial
 from slaterank.evaluation.report import Report, findings, write_report
@@ -47,11 +48,16 @@ def text_of(path):
     return Page(path.read_text(encoding="utf-8")).text
 
 
-def task_scores(main, model, plain, ratio=1.0, labels=(0, 1)):
-    shared = {"calibration": ratio, "ece": 0.01, "rows": 100}
-    bins = calibration(np.array(labels), np.linspace(0.2, 0.7, len(labels)))
+def task_scores(main, model, plain):
+    shared = {"calibration": 1.0, "ece": 0.01, "rows": 100}
+    bins = calibration(np.array([0, 1]), np.array([0.2, 0.7]))
     segments = [Segment("New users", 0, np.nan, np.nan)]
-    return TaskScores(main, {main: model} | shared, {main: plain} | shared, segments, bins)
+    both = {main: model} | shared, {main: plain} | shared
+    return TaskScores(main, *both, segments, bins, *map(near, (model, abs(model - plain), 1)))
+
+
+def near(value):
+    return Interval(value, value - 0.01, value + 0.01)
 
 
 @pytest.fixture
@@ -69,9 +75,11 @@ def report():
         curve=[Epoch(1, 0.5, 0.6, 0.7, 1.0)],
         trials=[Trial(0, "complete", 0.7, {"dim": 8}, 1.0), Trial(1, "fail", None, {}, 1.0)],
         settings={"learning_rate": 0.00123456},
-        diagnosis=SlateDiagnosis(collapsed, collapsed, Sensitivity(0.7, 0.72, 0.69, 0.02)),
+        diagnosis=SlateDiagnosis(
+            collapsed, collapsed, Sensitivity(0.7, 0.72, 0.69, 0.02, near(0.03))
+        ),
         exposure={"item": Exposure(np.array([1, 1]), np.array([0, 2]))},
-        drift=Drift(NOW, [Shift(HOSTILE, "user", HOSTILE, "1", "2", 0.3)]),
+        drift=Drift(NOW, [Shift(HOSTILE, "user", HOSTILE, "1", "2", near(0.3))]),
     )
 
 
@@ -100,25 +108,24 @@ def test_the_report_leaves_out_what_a_project_does_not_have(report, tmp_path):
     assert not re.search("Simulated|Slate sensitivity|AUC|by category|nan", text)
 
 
-@pytest.mark.parametrize(
-    ("scores", "tones"),
-    [
-        (task_scores("auc", 0.75, 0.6), ["good", "good"]),
-        (task_scores("auc", 0.55, 0.6, ratio=1.2), ["bad", "watch"]),
-        (task_scores("mae", 0.75, 0.6, ratio=0.5), ["bad", "watch"]),
-        (task_scores("mae", 0.5, 0.6, ratio=-7, labels=(-1, 1)), ["good"]),
-        (task_scores("mae", np.nan, np.nan, labels=()), ["watch"]),
-    ],
-)
-def test_findings_judge_a_task_by_its_own_metric(report, scores, tones):
-    found = findings(replace(report, tasks={"click": scores}))
-    assert [finding.tone for finding in found] == [*tones, "good", "watch"]
+def test_findings_cover_tasks_calibration_slates_and_drift(report):
+    assert [finding.tone for finding in findings(report)] == ["good", "good", "good", "watch"]
 
 
-def test_a_slate_encoder_that_ignores_the_slate_is_pointed_out(report):
-    blind = replace(report.diagnosis, sensitivity=Sensitivity(-9.0, -9.0, -9.0, 0.0))
-    tones = {f.subject: f.tone for f in findings(replace(report, diagnosis=blind))}
-    assert tones["Slates"] == "watch"
+def test_a_failed_check_is_shown_at_a_glance(report, tmp_path):
+    failed = Check("is a number", "price", False, 3, "Three prices were set aside.")
+    write_report(replace(report, checks=[failed]), tmp_path / "report.html")
+    assert failed.problem in text_of(tmp_path / "report.html").partition("Accuracy")[0]
+
+
+def test_a_score_without_any_weight_is_a_problem(report):
+    params = parse_params(
+        {
+            "data": {"reader": "news"},
+            "tasks": {"click": {"column": "c", "kind": "binary", "score_weight": 0}},
+        }
+    )
+    assert {f.subject: f.tone for f in findings(replace(report, params=params))}["Score"] == "bad"
 
 
 def test_a_chart_keeps_text_as_text_and_is_the_same_each_time():

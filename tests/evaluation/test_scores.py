@@ -79,14 +79,14 @@ def test_the_plain_baseline_is_the_smoothed_mean_of_training_rows_only(score):
     a, b, c = 12 / 22, 10 / 22, 1 / 2
     assert scores.plain["calibration"] == pytest.approx(2 * a + b + 2 * c)
     assert scores.plain["auc"] == 1.5 / 4
-    assert scores.beats_plain
+    assert scores.lead.value == pytest.approx(1.5 / 4)
 
 
 def test_a_conditional_task_is_scored_where_it_was_observed(score):
     scores = score("watch", kind="regression", given="click")
     assert (scores.model["rows"], scores.model["mae"], scores.plain["mae"]) == (1, 1, 6)
     assert "ndcg" not in scores.model
-    assert scores.beats_plain
+    assert scores.lead.value == 5
 
 
 def test_a_task_without_test_outcomes_has_no_score(score):

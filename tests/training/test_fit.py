@@ -29,7 +29,9 @@ def validated(objective, data):
 def test_sar_plus_reacts_to_the_slate_where_items_crowd_each_other(feed):
     # Small batches: the served path picks the epoch, and here it is at its best after the first.
     trained = fitted(feed, epochs=2, batch_size=48, learning_rate=0.01, slate_path_weight=1.0)
-    found = diagnose_slate_path(trained.objective, feed).sensitivity
+    found = diagnose_slate_path(trained.objective, feed, feed.user[:, 0].numpy()).sensitivity
+    assert found.lead.value == pytest.approx(found.own_slate_score - found.other_slate_score)
+    assert found.lead.low > 0
     assert found.own_slate_score > found.served_score + 0.05
     assert found.other_slate_score < found.served_score
     assert found.mean_change > 0.05

@@ -5,7 +5,7 @@ from pathlib import Path
 from slaterank.config.data import Data
 from slaterank.config.schema import SIDES, Side, Task
 from slaterank.data import values
-from slaterank.data.drafting import attributes, outcomes, roles, words
+from slaterank.data.drafting import attributes, outcomes, roles, signs, words
 from slaterank.data.drafting.attributes import LeftOut
 from slaterank.data.drafting.roles import Roles, only
 from slaterank.data.drafting.sample import Column, Sample
@@ -84,6 +84,7 @@ def _draft_tasks(sheet: Sheet, samples: dict[str, Sample], found: Roles) -> None
     sheet.tasks = outcomes.name_tasks(
         [*(_draft_events(sheet, events, found) if events else []), *tasks]
     )
+    signs.weigh_tasks(sheet)
     for sample in filter(None, [logs, events]):
         for column in sheet.spare(sample):
             if names := [name for name, task in sheet.tasks.items() if task.column == column.name]:
@@ -117,8 +118,8 @@ def _draft_events(sheet: Sheet, events: Sample, found: Roles) -> list[Task]:
     tasks = outcomes.tasks_of_columns(events, spare, None)
     if any(task.kind == "binary" for task in tasks):
         return tasks
-    amounts = (task.model_copy(update={"given": "event"}) for task in tasks)
-    return [Task(column="event", kind="binary"), *amounts]
+    amounts = (task.model_copy(update={"given": words.ANY_EVENT}) for task in tasks)
+    return [Task(column=words.ANY_EVENT, kind="binary"), *amounts]
 
 
 def _draft_table(sheet: Sheet, table: Sample, side: Side, logged: Column | None) -> None:

@@ -1,130 +1,89 @@
-"""The deploy gate: two models on the same held-out slates."""
+"""The deploy gate: two models on the same held-out slates, in every task and in the score."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
-from slaterank import columns
-from slaterank.config.schema import SIDES, Schema
-from slaterank.database import connect, scan
+from slaterank.deploy.held_out import HeldOut
 from slaterank.errors import SlaterankError
-from slaterank.evaluation.metrics import auc, mae
-from slaterank.features.parts import parts
-from slaterank.features.snapshot import Snapshot
+from slaterank.evaluation import pages
+from slaterank.evaluation.intervals import CHANCE, Accuracy, accuracy, concordance
+from slaterank.evaluation.metrics import Array
 from slaterank.project import Project
-from slaterank.ranking.model import SavedModel
+from slaterank.ranking.model import Predicted, SavedModel
 
-SLATES = 5000
-RESAMPLES = 200
+LEAST_USERS = 2  # a rough interval is enough to refuse on
+MOST_ERROR = 2  # times the live model's
 
 
-@dataclass(frozen=True)
-class Comparison:
-    task: str
-    metric: str
-    slates: int
-    live: float
-    new: float
-    best_gain: float  # the top of the 95% interval of what the new model gains
+class WorseModelError(SlaterankError):
+    """The gate judged the model, and refuses it."""
+
+    def __init__(self, *reasons: object) -> None:
+        listed = "; ".join(map(str, reasons))
+        super().__init__(f"The new model is clearly worse ({listed}); `--force` deploys it anyway.")
+
+
+class Comparison(NamedTuple):
+    subject: str  # a task, or "the score's"
+    of: Accuracy  # with the live model as the rival
 
     def clearly_worse(self, tolerance: float) -> bool:
-        loss = (self.live - self.new) / self.live * (1 if self.metric == "AUC" else -1)
-        return loss > tolerance and self.best_gain < 0
+        """An error that explodes for one user widens its own interval, so it needs none."""
+        new, live, lead = self.of.own.value, self.of.rival.value, self.of.lead.interval(LEAST_USERS)
+        exploded = self.of.metric == "MAE" and new > MOST_ERROR * live
+        return -lead.value > tolerance * live and (lead.high < 0 or exploded)
 
     def __str__(self) -> str:
-        return (
-            f"{self.task} {self.metric} {self.new:.4f} against the live {self.live:.4f}, "
-            f"on {self.slates:,} held-out slates"
-        )
+        new, live = (pages.fixed(estimate.value) for estimate in (self.of.own, self.of.rival))
+        doubt = "" if self.of.lead.interval().bounded else ", on few outcomes"
+        return f"{self.subject} {self.of.metric} {new} against the live {live}{doubt}"
 
 
 def pass_gate(project: Project, live: SavedModel, new: SavedModel, tolerance: float) -> str:
-    """Say how the new model compares, or refuse it."""
-    comparison = compare(project, live, new)
-    if comparison is None:
-        return "The new model shares no task with the live one, so the two were not compared."
-    if comparison.clearly_worse(tolerance):
-        raise SlaterankError(
-            f"The new model is clearly worse ({comparison}); `--force` deploys it anyway."
-        )
-    return f"The new model passes: {comparison}."
+    """Say how the new model compares.
 
-
-def compare(project: Project, live: SavedModel, new: SavedModel) -> Comparison | None:
-    """Compare on the first task that both predict alike, or return None if there is none.
-
-    The slates are the latest of the test split, with the features that they were shown with.
-    The interval comes from resampling slates, in pairs.
+    Raises `WorseModelError` if it is refused, and a plain `SlaterankError` if it cannot be judged.
     """
-    schema = Snapshot(project.root).queries.of
-    shared = (t for t in new.tasks if _meaning(live.schema, t) == _meaning(schema, t) != ())
-    if (task := next(shared, None)) is None:
-        return None
-    slates, rows = _held_out(project, task)
-    ends = np.cumsum([0, *slates["gate rows"].to_pylist()])
-    labels = rows[columns.label(task)].to_numpy()
-    before, after = (
-        np.concatenate(list(_predict(model, schema, task, slates, rows, ends)))
-        for model in (live, new)
-    )
-    metric, sign = (auc, 1) if schema.tasks[task].kind == "binary" else (mae, -1)
-    slate_of_row = np.repeat(np.arange(len(slates)), np.diff(ends))
-    gains = []
-    for counts in np.random.default_rng(0).poisson(1, (RESAMPLES, len(slates))):
-        at = np.repeat(np.arange(len(rows)), counts[slate_of_row])
-        gains.append(sign * (metric(labels[at], after[at]) - metric(labels[at], before[at])))
-    scores = metric(labels, before), metric(labels, after)
-    best_gain = float(np.nanquantile(gains, 0.975))
-    return Comparison(task, metric.__name__.upper(), len(slates), *scores, best_gain)
-
-
-def _meaning(schema: Schema, name: str) -> tuple[object, ...]:
-    task = schema.tasks.get(name)
-    return (task.kind, task.threshold, task.given) if task else ()
-
-
-def _held_out(project: Project, task: str) -> tuple[pa.Table, pa.Table]:
-    """The slates, with how many `gate rows` each has, and those rows, in one order."""
-    files = parts(project.joined_slates), parts(project.joined_impressions)
-    if not all(files):
+    held = HeldOut.load(project)
+    if untested := [task for task in new.tasks if task not in held.tasks_of(new)]:
         raise SlaterankError(
-            "There are no held-out slates to compare the models on: run `dvc repro`, "
-            "or deploy with `--force`."
+            f"artifacts/dataset has no outcomes for the new model's task `{untested[0]}`: "
+            "run `dvc repro` with that task, or deploy with `--force`."
         )
-    slates, impressions = (scan(*found) for found in files)
-    tested = f"(FROM {impressions} WHERE split = 'test' AND {columns.label(task)} IS NOT NULL)"
-    with connect(project.state) as db:
-        db.execute(f"""
-            CREATE TABLE chosen AS SELECT slate_id, count(*) AS "gate rows" FROM {tested}
-            GROUP BY slate_id ORDER BY max(shown_at) DESC, slate_id LIMIT {SLATES}
-        """)
-        return (
-            db.sql(
-                f"FROM {slates} JOIN chosen USING (slate_id) ORDER BY slate_id"
-            ).to_arrow_table(),
-            db.sql(
-                f"FROM {tested} SEMI JOIN chosen USING (slate_id) ORDER BY slate_id, position"
-            ).to_arrow_table(),
+    after, users = held.predict(new), held.users()
+    if not all(np.isfinite(values).all() for values in (after.scores, after.predictions)):
+        raise WorseModelError("some of its predictions are not finite")
+    before = Predicted(*(np.nan_to_num(x, posinf=0, neginf=0) for x in held.predict(live)))
+
+    def tasks() -> Iterator[Comparison]:
+        for task in (task for task in new.tasks if task in held.tasks_of(live)):
+            outcomes, binary = held.outcomes(task), held.schema.tasks[task].kind == "binary"
+            seen = np.isfinite(outcomes)
+            own = after.predictions[seen, new.tasks.index(task)]
+            rival = before.predictions[seen, live.tasks.index(task)]
+            yield Comparison(task, accuracy(binary, outcomes[seen], own, rival, users[seen]))
+
+    worth = _worth(held, new if any(new.score_weights.values()) else live)
+    merged = (concordance(worth, model.scores, users) for model in (after, before))
+    comparisons = [*tasks(), Comparison("the score's", Accuracy("concordance", *merged))]
+    reasons = [str(found) for found in comparisons if found.clearly_worse(tolerance)]
+    as_before = concordance(_worth(held, live), after.scores, users).interval(LEAST_USERS)
+    if as_before.high < CHANCE:
+        reasons.append(
+            f"by the live model's score weights it ranks below chance, at {as_before.value:.4f}, "
+            "as if a `score_weight` had changed its sign"
         )
+    if reasons:
+        raise WorseModelError(*reasons)
+    listed = "; ".join(map(str, comparisons))
+    return f"The new model passes on {len(held.slates):,} held-out slates: {listed}."
 
 
-def _predict(
-    model: SavedModel,
-    schema: Schema,
-    task: str,
-    slates: pa.Table,
-    rows: pa.Table,
-    ends: NDArray[np.intp],
-) -> Iterator[NDArray[np.float32]]:
-    """A feature that the project has dropped, or holds as another kind, is unknown to `model`."""
-    changed = {
-        f.column for s in SIDES for f in schema.attributes[s] if f not in model.schema.attributes[s]
-    }
-    slates, rows = (t.drop_columns(changed.intersection(t.column_names)) for t in (slates, rows))
-    states = model.item_states(rows)
-    for user, (start, end) in zip(slates.to_pylist(), pairwise(ends), strict=True):
-        yield model.predict(user, states[start:end]).predictions[:, model.tasks.index(task)]
+def _worth(held: HeldOut, model: SavedModel) -> Array:
+    """[rows]: the outcomes, merged as the model merges its predictions."""
+    worth = np.zeros(len(held.rows))
+    for task in held.tasks_of(model):
+        worth += model.score_weights[task] * np.nan_to_num(held.outcomes(task))
+    return worth

@@ -6,12 +6,14 @@ from datetime import datetime, timedelta
 
 import numpy as np
 from duckdb import DuckDBPyConnection
+from scipy.special import chdtr, chndtrinc
 
 from slaterank import columns
 from slaterank.config.schema import Feature, Schema
 from slaterank.database import identifier, scan
 from slaterank.evaluation import pages
 from slaterank.evaluation.data_records import DataSummary
+from slaterank.evaluation.intervals import ENOUGH_USERS, Interval, number_users, ratio
 from slaterank.evaluation.metrics import Array
 from slaterank.project import Project
 
@@ -29,11 +31,13 @@ class Shift:
     statistic: str  # the mean, or the share of the value that moved most
     before: str
     after: str
-    index: float
+    index: Interval
 
     @property
     def size(self) -> str:
-        return "large" if self.index >= LARGE else "moderate" if self.index >= MODERATE else "small"
+        if self.index.low >= MODERATE:
+            return "large" if self.index.value >= LARGE else "moderate"
+        return "small" if self.index.high < MODERATE else "unsure"
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ def measure_drift(
         names = ", ".join(identifier(feature.column) for feature in features)
         db.execute(
             f"""CREATE OR REPLACE TEMP TABLE periods AS
-            SELECT shown_at >= $start AS "is latest", {names}
+            SELECT shown_at >= $start AS "is latest", user_id, slate_id, {names}
             FROM {impressions if role in ("outcome", "item") else slates}
             WHERE (shown_at >= $start OR shown_at <= $trained) AND hash(slate_id) % $stride = 0""",
             periods | {"stride": summary.impressions // SAMPLE_ROWS + 1},
@@ -75,11 +79,30 @@ def measure_drift(
     return Drift(start, shifts)
 
 
-def stability_index(before: Array, after: Array) -> float:
-    """The population stability index of two histograms, less what chance alone would give."""
-    old, new = ((counts + 0.5) / (counts + 0.5).sum() for counts in (before, after))
-    chance = (len(before) - 1) * (1 / before.sum() + 1 / after.sum())
-    return max(float((new - old) @ np.log(new / old) - chance), 0)
+def stability_index(bins: Array, latest: Array, users: Array) -> Interval:
+    """The population stability index of two periods' rows, less what chance alone would give.
+
+    Over the noise in one bin, the raw index is about a noncentral chi-square, which bounds it.
+    """
+    size = bins.max() + 1
+    counts = np.stack([np.bincount(bins[period], minlength=size) for period in (~latest, latest)])
+    old, new = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
+    raw, freedom = float((new - old) @ np.log(new / old)), max(size - 1, 1)
+
+    def variance(held: Array) -> float:
+        before, after = (ratio(held & period, period, users) for period in (~latest, latest))
+        return (after - before).variance
+
+    clustered = sum(variance(bins == n) / share for n, share in enumerate((old + new) / 2))
+    noise = float(max(clustered / freedom, (1 / counts.sum(axis=1)).sum()))
+
+    def bound(level: float) -> float:
+        possible = chdtr(freedom, raw / noise) > level
+        return noise * float(chndtrinc(raw / noise, freedom, level)) if possible else 0
+
+    value = max(raw - freedom * noise, 0)
+    high = max(bound(0.025), value + 4 * noise)  # a close match by luck proves no more than noise
+    return Interval(value, bound(0.975), high)
 
 
 def _latest_period_start(first: datetime, newest_share: datetime, last: datetime) -> datetime:
@@ -91,19 +114,23 @@ def _latest_period_start(first: datetime, newest_share: datetime, last: datetime
 def _shift(db: DuckDBPyConnection, feature: Feature, role: str) -> Shift | None:
     column = identifier(feature.column)
     value = f"unnest({column})" if feature.kind == "categories" else column
-    counted = db.sql(f"""
-        SELECT value, count(*) FILTER (NOT latest), count(*) FILTER (latest)
-        FROM (SELECT "is latest" AS latest, {value} AS value FROM periods)
-        {"WHERE value IS NOT NULL" if role == "outcome" else ""} GROUP BY value ORDER BY value
+    rows = db.sql(f"""
+        SELECT value, dense_rank() OVER (ORDER BY value) - 1, latest, hash(user_id), hash(slate_id)
+        FROM (SELECT "is latest" AS latest, user_id, slate_id, {value} AS value FROM periods)
+        {"WHERE value IS NOT NULL" if role == "outcome" else ""} ORDER BY ALL
     """).to_arrow_table()
-    values, *histograms = (column.to_numpy() for column in counted.columns)
-    counts = np.stack(histograms)  # [period, value]
-    if not counts.any(axis=1).all():
+    places, latest, *ids = (column.to_numpy() for column in rows.columns[1:])
+    if latest.all() or not latest.any():
         return None
+    values = rows["value"].take(np.unique(places, return_index=True)[1]).to_numpy()
+    counts = np.stack([np.bincount(places, p) for p in (~latest, latest)])  # [period, value]
     compare = _compare_numbers if feature.kind == "number" else _compare_categories
     bins, statistic, (before, after) = compare(values, counts)
-    _, bins = np.unique(bins, return_inverse=True)
-    index = stability_index(*(np.bincount(bins, period) for period in counts))
+    bins, users = np.unique(bins, return_inverse=True)[1][places], number_users(*ids)
+    index = stability_index(bins, latest, users)
+    telling = latest & (places != counts.sum(axis=0).argmax()) if role == "outcome" else latest
+    if len(np.unique(users[telling])) < ENOUGH_USERS:
+        index = index._replace(high=math.inf)
     return Shift(feature.name, role, statistic, before, after, index)
 
 

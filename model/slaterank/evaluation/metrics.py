@@ -62,9 +62,10 @@ def gauc(labels: Array, predictions: Array, groups: Array) -> GroupedAuc:
 
 
 def ndcg(gains: Array, scores: Array, slates: Array) -> float:
-    """The mean over slates that have any gain. Gains are linear, and must not be negative."""
+    """The mean over slates of two or more that have any gain. Gains are linear, not negative."""
     achieved, ideal = _dcg(gains, scores, slates), _dcg(gains, gains, slates)
-    return _mean(achieved[ideal > 0] / ideal[ideal > 0])
+    ordered = (ideal > 0) & (np.unique(slates, return_counts=True)[1] > 1)
+    return _mean(achieved[ordered] / ideal[ordered])
 
 
 def log_loss(labels: Array, predictions: Array) -> float:

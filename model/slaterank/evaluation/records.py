@@ -6,6 +6,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from slaterank.evaluation.intervals import Interval
+
 Settings = dict[str, float | int | bool | str]
 
 
@@ -31,12 +33,13 @@ class Trial(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """The first task on validation rows, scored through the slate path."""
+    """The first task on validation slates of two or more, scored through the slate path."""
 
     served_score: float  # the inference path, for comparison
     own_slate_score: float
     other_slate_score: float
     mean_change: float  # the mean absolute change of a prediction when handed another slate
+    lead: Interval  # of the own slate's score over the other's
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from duckdb import DuckDBPyConnection
 from slaterank import columns
 from slaterank.config.schema import Task
 from slaterank.database import identifier, scan
-from slaterank.evaluation import metrics
+from slaterank.evaluation import intervals, metrics
+from slaterank.evaluation.intervals import Interval
 from slaterank.evaluation.metrics import Array, Calibration
 
 Scores = dict[str, float]
@@ -33,11 +34,9 @@ class TaskScores:
     plain: Scores  # of the item's smoothed training mean
     segments: list[Segment]  # by the main metric
     calibration: Calibration
-
-    @property
-    def beats_plain(self) -> bool:
-        lead = self.model[self.main] - self.plain[self.main]
-        return lead > 0 if self.main == "auc" else lead < 0
+    accuracy: Interval  # the model's main metric
+    lead: Interval  # over the plain baseline; positive when better
+    ratio: Interval | None  # predicted over observed; it says nothing of signed outcomes
 
 
 def score_task(
@@ -74,7 +73,17 @@ def _score(rows: dict[str, Array], task: Task) -> TaskScores:
         for name, mask in masks.items()
     ]
     both = _metrics(rows, model, task), _metrics(rows, plain, task)
-    return TaskScores(main, *both, segments, metrics.calibration(labels, model))
+    users = intervals.number_users(rows["user"], rows["slate"])
+    found = intervals.accuracy(task.kind == "binary", labels, model, plain, users)
+    return TaskScores(
+        main,
+        *both,
+        segments,
+        metrics.calibration(labels, model),
+        accuracy=found.own.interval(),
+        lead=found.lead.interval(),
+        ratio=intervals.calibration_ratio(labels, model, users) if (labels >= 0).all() else None,
+    )
 
 
 def _metrics(rows: dict[str, Array], predictions: Array, task: Task) -> Scores:

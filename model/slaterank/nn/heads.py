@@ -76,9 +76,7 @@ class Score(nn.Module):
         names = [outcome.name for outcome in outcomes]
         plain, conditional = torch.zeros(len(names)), torch.zeros(len(names), len(names))
         for task, outcome in enumerate(outcomes):
-            weight = weights[outcome.name]
-            if weight is None:
-                weight = 1.0 if outcome.kind == "binary" else 1 / outcome.size
+            weight = outcome.score_weight(weights[outcome.name])
             if outcome.given:
                 conditional[names.index(outcome.given), task] = weight
             else:

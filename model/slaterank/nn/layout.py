@@ -24,6 +24,11 @@ class Outcome(msgspec.Struct):
         """A graded task has a logit for reaching each level but the lowest."""
         return len(self.levels) - 1 if self.kind == "graded" else 1
 
+    def score_weight(self, declared: float | None) -> float:
+        if declared is not None:
+            return declared
+        return 1.0 if self.kind == "binary" else 1 / self.size
+
 
 class SideLayout(msgspec.Struct):
     """The user side or the item side: an embedding table and the fields that index it."""

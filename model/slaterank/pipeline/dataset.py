@@ -5,12 +5,13 @@ from slaterank.features.encoder_fit import fit_encoder
 from slaterank.features.encoding import Encoder
 from slaterank.features.join import join_training_set
 from slaterank.project import Project
-from slaterank.training.dataset_files import write_dataset
+from slaterank.training.dataset_files import whole_dataset, write_dataset
 from slaterank.training.warm_start import warm_start_folder
 
 
 def run(project: Project, params: Params) -> None:
-    join_training_set(project, params)
-    last = warm_start_folder(project, params.model)
-    encoder = fit_encoder(project, params, Encoder.load(last) if last else None)
-    write_dataset(project, encoder)
+    with whole_dataset(project, params.as_schema):
+        join_training_set(project, params)
+        last = warm_start_folder(project, params.model)
+        encoder = fit_encoder(project, params, Encoder.load(last) if last else None)
+        write_dataset(project, encoder)

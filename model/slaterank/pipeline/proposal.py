@@ -34,10 +34,13 @@ def for_logs(folder: Path, tables: Mapping[str, str], settings: Settings) -> Dra
     known = problems(before)
     if added := [problem for problem in problems(after) if problem not in known]:
         raise SlaterankError("\n".join(added))
-    unresolved = [
-        line for line in drafted.unresolved if not any(f"`{key}`" in line for key in settings)
-    ]
-    return Draft(after, drafted.findings, unresolved)
+    settled = [f"`{key}`" for key in settings]
+    settled += [f"`{key}." for key in settings if key.split(".")[0] == "tasks"]
+
+    def standing(lines: list[str]) -> list[str]:
+        return [line for line in lines if not any(key in line for key in settled)]
+
+    return Draft(after, standing(drafted.findings), standing(drafted.unresolved))
 
 
 def _paths(folder: Path, tables: Mapping[str, str]) -> dict[str, str]:

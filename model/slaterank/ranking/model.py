@@ -61,6 +61,11 @@ class SavedModel:
             )
         return cls(folder, msgspec.convert(values, Manifest))
 
+    @property
+    def score_weights(self) -> dict[str, float]:
+        declared = self.schema.score_weights
+        return {o.name: o.score_weight(declared[o.name]) for o in self._encoder.outcomes}
+
     def knows_user(self, user_id: str) -> bool:
         ids = self._encoder.user[0]
         return isinstance(ids, Vocabulary) and user_id in ids.rows

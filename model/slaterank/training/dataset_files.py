@@ -1,6 +1,8 @@
 """Writing the arrays of a `Dataset`. It needs no torch, so the `dataset` stage loads none."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +11,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
+from pydantic import ValidationError
 
 from slaterank import columns
+from slaterank.config.schema import Schema
 from slaterank.features.encoding import Encoder
 from slaterank.project import Project
+
+
+@contextmanager
+def whole_dataset(project: Project, schema: Schema) -> Iterator[None]:
+    """The schema goes before the block writes anything, and comes back only if it ends well."""
+    _schema_file(project).unlink(missing_ok=True)
+    yield
+    _schema_file(project).write_text(schema.model_dump_json(indent=2), encoding="utf-8")
+
+
+def dataset_schema(project: Project) -> Schema | None:
+    """The features and tasks of the dataset, or None unless it is whole."""
+    try:
+        return Schema.model_validate_json(_schema_file(project).read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None
 
 
 def write_dataset(project: Project, encoder: Encoder) -> None:
@@ -26,6 +46,10 @@ def write_dataset(project: Project, encoder: Encoder) -> None:
         for piece in pieces:
             for name, array in encode(encoder, pq.read_table(piece)).items():
                 _append(project.encoded / f"{name}.npy", array, total)
+
+
+def _schema_file(project: Project) -> Path:
+    return project.stage("dataset") / "schema.json"
 
 
 def _slates(encoder: Encoder, table: pa.Table) -> dict[str, NDArray[Any]]:

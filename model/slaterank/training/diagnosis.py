@@ -11,7 +11,10 @@ from torch import Tensor
 
 from slaterank import columns
 from slaterank.config import load_params
+from slaterank.evaluation.intervals import accuracy, number_users
+from slaterank.evaluation.metrics import Array
 from slaterank.evaluation.records import Sensitivity, SlateDiagnosis
+from slaterank.features.parts import parts
 from slaterank.nn.heads import Score
 from slaterank.project import Project
 from slaterank.training.batches import Batch, Batches, with_other_slates
@@ -60,15 +63,20 @@ def diagnose(project: Project) -> SlateDiagnosis | None:
     objective = Checkpoint.load(project.checkpoint).objective
     if not isinstance(objective, Sar) or not objective.has_slate_path:
         return None
-    return diagnose_slate_path(objective, Dataset.load(project.encoded))
+    users = pq.read_table(parts(project.joined_slates), columns=[columns.USER], partitioning=None)
+    numbered = users[0].combine_chunks().dictionary_encode().indices.to_numpy()
+    return diagnose_slate_path(objective, Dataset.load(project.encoded), numbered)
 
 
 @torch.no_grad()
-def diagnose_slate_path(objective: Sar, data: Dataset) -> SlateDiagnosis:
-    """On a sample of validation slates."""
+def diagnose_slate_path(objective: Sar, data: Dataset, users: Array) -> SlateDiagnosis | None:
+    """On a sample of the validation slates of two or more, if there are any. users [slates]"""
     heads = objective.heads
     slates = Batches(data, columns.VALID, heads, whole_slates=True)
     slates.slates = np.random.default_rng(0).permutation(slates.slates)
+    slates.slates = slates.slates[slates.sizes[slates.slates] > 1]
+    if not len(slates.slates):
+        return None
     batches = list(islice(slates, SAMPLE_BATCHES))
 
     def informed(batch: Batch) -> Tensor:
@@ -88,10 +96,15 @@ def diagnose_slate_path(objective: Sar, data: Dataset) -> SlateDiagnosis:
     served = score_rows(objective.predict, batches, data)
     own = score_rows(informed, batches, data)
     other = score_rows(informed, map(with_other_slates, batches), data)
-    change = (heads(own.logits) - heads(other.logits))[:, 0].abs().mean()
+    right, wrong = (heads(scored.logits)[:, 0].numpy() for scored in (own, other))
+    labels = own.labels[:, 0].numpy()
+    seen, binary = np.isfinite(labels), heads.outcomes[0].kind == "binary"
+    within = np.searchsorted(slates.sizes.cumsum(), own.rows.numpy()[seen], "right")
+    found = accuracy(
+        binary, labels[seen], right[seen], wrong[seen], number_users(users[within], within)
+    )
     pairs = score_rows(latents, batches[:4], data).logits.numpy()
     user, slate = np.split(np.random.default_rng(0).permutation(pairs)[:LATENT_ROWS], 2, axis=1)
-    sensitivity = Sensitivity(
-        served.score(heads), own.score(heads), other.score(heads), float(change)
-    )
+    scores = served.score(heads), own.score(heads), other.score(heads)
+    sensitivity = Sensitivity(*scores, float(np.abs(right - wrong).mean()), found.lead.interval())
     return SlateDiagnosis(user, slate, sensitivity)

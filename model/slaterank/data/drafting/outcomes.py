@@ -8,6 +8,7 @@ from slaterank.data import values
 from slaterank.data.drafting import words
 from slaterank.data.drafting.roles import Roles, only
 from slaterank.data.drafting.sample import Column, Sample
+from slaterank.data.drafting.signs import sign_of
 
 MOST_EVENT_TYPES = 8
 MOST_LEVELS = 10
@@ -19,10 +20,14 @@ def tasks_of_columns(sample: Sample, spare: Sequence[Column], roles: Roles | Non
     named = [c for c in spare if c.mentions(words.OUTCOME) or c.is_named(words.OUTCOME)]
     if roles and roles.slate_keys:  # a total over the slate is no outcome of one item
         named = [c for c in named if not sample.is_steady(c, roles.slate_keys)]
-    flags = [c for c in named if c.is_flag]
-    if not named and roles:
-        varying = (c for c in spare if c.is_flag and not _is_constant(sample, c, roles))
-        flags = [flag] if (flag := only(varying)) else []
+    unwanted = [
+        c for c in spare if sign_of(c.name) < 0 and not (roles and _is_constant(sample, c, roles))
+    ]
+    others = [c for c in spare if c not in unwanted]
+    flags = [c for c in spare if c.is_flag and c in (*named, *unwanted)]
+    if roles and not any(c in others for c in named):
+        varying = (c for c in others if c.is_flag and not _is_constant(sample, c, roles))
+        flags += filter(None, [only(varying)])
     flags.sort(key=lambda c: (not c.mentions("click.*"), -sample.value(f"sum(as_flag({c.sql}))")))
     tasks = [Task(column=flag.name, kind="binary") for flag in flags]
     for column in (c for c in spare if c.is_number and not c.is_flag and not c.is_epoch):
@@ -32,7 +37,7 @@ def tasks_of_columns(sample: Sample, spare: Sequence[Column], roles: Roles | Non
             if sample.value(f"max({number})") == STARS and not flags:
                 tasks.append(Task(column=column.name, kind="binary", threshold=LIKED_STARS))
             tasks.append(Task(column=column.name, kind="graded", given=given))
-        elif column in named and column.is_named(r"(n|num)?(clicks|purchases|plays|likes)"):
+        elif column in (*named, *unwanted) and column.is_named(words.COUNT):
             tasks.append(Task(column=column.name, kind="binary", threshold=1))
         elif given or (column in named and column.mentions(f"{words.AMOUNT}|{words.RATING}")):
             tasks.append(Task(column=column.name, kind="regression", given=given))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import duckdb
 
+from slaterank.data.drafting import words
 from slaterank.data.files import Part, find_files, read_parts
 from slaterank.data.findings import Findings
 from slaterank.data.source import Source, plain
@@ -39,8 +40,7 @@ class Column:
 
     def mentions(self, pattern: str) -> bool:
         """Whether a word of the name matches."""
-        words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", self.name)
-        return any(re.fullmatch(pattern, word.lower()) for word in words)
+        return any(re.fullmatch(pattern, word) for word in words.of(self.name))
 
 
 class Sample:

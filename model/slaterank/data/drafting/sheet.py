@@ -38,7 +38,7 @@ COMMENTS = {
 
 class Draft(NamedTuple):
     text: str  # the sections data, features, tasks and split
-    findings: list[str]  # what each column was taken for
+    findings: list[str]  # what each column was taken for, and what lowers the score
     unresolved: list[str]  # what the user has yet to set or to correct
 
 
@@ -51,6 +51,7 @@ class Sheet:
     tasks: dict[str, Task] = field(default_factory=dict)
     split: dict[str, str] = field(default_factory=lambda: {"by": "time"})
     taken: dict[tuple[str, str], str] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
     unresolved: list[str] = field(default_factory=list)
 
     def spare(self, sample: Sample) -> list[Column]:
@@ -87,7 +88,7 @@ class Sheet:
         left_out = [f"  # {line}" for line in findings if ": left out: " in line]
         lines = [*self._data(), "", *self._features(), *left_out, "", *self._tasks(), ""]
         lines += _section("split", self.split, "by time, slate, row or column")
-        return Draft("\n".join(lines) + "\n", findings, self.unresolved)
+        return Draft("\n".join(lines) + "\n", findings + self.remarks, self.unresolved)
 
     def _data(self) -> list[str]:
         lines = _section("data", {**self.patterns, **self.data})

@@ -1,5 +1,7 @@
 """What teams call their columns. A name is only ever taken together with the column's values."""
 
+import re
+
 _ID = "s?(id|ids|uuid|guid|key|no|number|ref|code|hash)?"
 
 USER = (
@@ -18,14 +20,31 @@ POSITION = "(item|slate|list|display)?(position|pos|slot|rank|place|tile|card)s?
 EVENT_TYPE = "(event|action|interaction)?(type|name|kind)|event|action|interaction"
 SHOWING = "(?i)impressions?|shown?|served?|displayed"
 
-ACTION = (
+_WELCOME = (
     "click(s|ed|through)?|tap(s|ped)?|purchase[sd]?|b(uy|ought)|conver(ted|sions?)|ordered|cart|basket|"
     "liked?s?|saved?s?|shared?s?|play(s|ed)|watched|listened|completed?|applied|booked|opened|"
-    "engaged?|engagement|downloaded|installed|enrolled|skipped|favou?rited?|label|target|reward"
+    "engaged?|engagement|downloaded|installed|enrolled|favou?rited?|label|target|reward"
 )
+ACTION = f"{_WELCOME}|skipped"
 RATING = "ratings?|stars?|grade|relevance"
 AMOUNT = "dwell(time)?|watch(time)?|listen|playtime|revenue|spent|spend|gmv"
+COUNT = "(n|num)?(clicks|purchases|plays|likes|dislikes|skips|hides|reports|returns)"
 OUTCOME = f"{ACTION}|{RATING}|{AMOUNT}|ctr|cvr|outcome|feedback|views|sold|sales"
+
+ANY_EVENT = "event"  # the outcome where events have no type
+WANTED = (
+    f"{_WELCOME}|{AMOUNT}|view(s|ed)?|reads?|open|order|book|apply|download|install|enroll?|"
+    "checkout|subscribed?|follow(s|ed)?|loved?|upvoted?|thumbs?up|bookmark(s|ed)?|wishlist(ed)?|"
+    "play|signup|addtocart|transactions?|interested|relevant|finish(ed)?"
+)
+UNWANTED = (
+    "(dislike|hate|hide|mute|ignore|remove|delete|close|bounce|downvote|decline|unsubscribe)[sd]?|"
+    "(report|return|refund|block|reject|dismiss|abandon|churn|exit|complain|chargeback)(s|ed)?|"
+    "(skip|cancel|stop|quit)(s|.?ed)?|cancell?ations?|complaints?|hidden|unsubs?|optout|"
+    "spam|abuse|fraud|bad|negative|angry|flagged|thumbs?down|less|fewer|irrelevant|errors?|fail(ed)?|"
+    f"(un|not?)({WANTED})"
+)
+NEGATION = "not?|non|never|dont|didnt|without|undo"
 
 CONTEXT = (
     "device|platform|os|browser|app|country|locale|language|surface|placement|channel|referrer|"
@@ -33,3 +52,8 @@ CONTEXT = (
 )
 CODE = "id|code|zip|zipcode|postcode|key|type|category|group|class|segment"
 CATEGORY = "category|categories|genres?|aisle|section|department|topic|type"
+
+
+def of(name: str) -> list[str]:
+    """The words of a name in any style, in lower case."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
