@@ -3,22 +3,39 @@
 # Large outputs are `cache: false`: they can be made again, so DVC keeps no second copy of them.
 
 vars:
-  - stage: env PATH="$PATH:.slaterank/bin" slaterank stage
+  - slaterank_format: 2  # `slaterank setup` raises it
+  - stage: env PATH="$PATH:.slaterank/bin:$DVC_ROOT/.slaterank/bin" slaterank stage
 
 stages:
+  # Makes the links that other stages depend on. Never list one as an output: it leads to your files.
+  links:
+    cmd: ${stage} links
+    params: [data]
+    outs:
+      - .slaterank/linked: {cache: false}
+
+  # DVC hashes dependencies when a stage ends. With the data hashed here, before `ingest` reads it,
+  # a row that arrives meanwhile reruns `ingest` next time.
+  watch:
+    cmd: ${stage} watch
+    deps:
+      - .slaterank/linked
+      - .slaterank/inputs/impressions
+      - .slaterank/inputs/users
+      - .slaterank/inputs/items
+      - .slaterank/inputs/events
+      - .slaterank/inputs/feedback
+    outs:
+      - .slaterank/watched: {cache: false}
+
   ingest:
     cmd: ${stage} ingest
     params: [data, features, tasks, split]
+    deps:
+      - .slaterank/code/ingest
+      - .slaterank/watched
     outs:
       - artifacts/ingest: {cache: false}
-      # Links to what this stage reads. They are outputs because the stage makes them, and DVC
-      # will not start without a dependency. A change behind one reruns the stage all the same.
-      - .slaterank/code/ingest: &kept {cache: false, persist: true}
-      - .slaterank/inputs/impressions: *kept
-      - .slaterank/inputs/users: *kept
-      - .slaterank/inputs/items: *kept
-      - .slaterank/inputs/events: *kept
-      - .slaterank/inputs/feedback: *kept
 
   validate:
     cmd: ${stage} validate
@@ -60,7 +77,7 @@ stages:
     outs:
       - artifacts/tune/best.json
       - artifacts/tune/trials.json
-      - artifacts/tune/study: *kept
+      - artifacts/tune/study: {cache: false, persist: true}
 
   train:
     cmd: ${stage} train
@@ -73,7 +90,7 @@ stages:
       - artifacts/train/model
       - artifacts/train/curve.json
       - artifacts/train/checkpoint: {cache: false}
-      - artifacts/train/last: *kept
+      - artifacts/train/last: {cache: false, persist: true}
 
   evaluate:
     cmd: ${stage} evaluate

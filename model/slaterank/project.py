@@ -1,5 +1,6 @@
 """Where things lie in a project folder."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,23 @@ class Project:
     """A folder with a `params.yaml`. Each DVC stage owns one folder under `artifacts/`."""
 
     root: Path
+
+    @property
+    def home(self) -> "Project":
+        """Where the user's data lies: here, unless this is the copy that DVC makes of a project,
+        under its `.dvc/`, for `dvc exp run --temp` or `--queue`. That has only what git tracks."""
+        origin = os.environ.get("DVC_ROOT")
+        if origin and self.root.resolve().is_relative_to(Path(origin, ".dvc").resolve()):
+            return Project(Path(origin).resolve())
+        return self
+
+    @property
+    def pipeline_file(self) -> Path:
+        return self.root / "dvc.yaml"
+
+    @property
+    def lock_file(self) -> Path:
+        return self.root / "dvc.lock"
 
     @property
     def params_file(self) -> Path:
@@ -33,7 +51,7 @@ class Project:
     @property
     def feedback(self) -> Path:
         """The feedback log. It is the user's data: no stage deletes or rewrites it."""
-        return self.root / "feedback"
+        return self.home.root / "feedback"
 
     @property
     def state(self) -> Path:

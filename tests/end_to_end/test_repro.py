@@ -70,11 +70,11 @@ def logs(folder):
 
 @pytest.fixture(scope="module")
 def run(installed, tmp_path_factory):
-    """A terminal in a project whose first `dvc repro` was killed and whose second completed."""
+    """A terminal in a project whose `dvc repro` was killed, and then completed."""
     home = tmp_path_factory.mktemp("home of a team")
     write_logs(News(users=150), home)
     before = logs(home)
-    terminal = Terminal(home / "project", installed)
+    terminal = Terminal(home / "shop[1]", installed)
     terminal.folder.mkdir()
     terminal("git", "init", "--quiet")
     terminal("git", "config", "user.name", "Test")
@@ -82,6 +82,11 @@ def run(installed, tmp_path_factory):
     terminal("slaterank", "init", ".", *(f"--set={setting}" for setting in SETTINGS))
     terminal("git", "add", ".")
     terminal("git", "commit", "--message", "Start")
+    terminal("dvc", "repro", "features")
+    for path in terminal.folder.glob("artifacts/*/**/*.parquet"):  # what the name matches as a glob
+        decoy = home / "shop1" / path.relative_to(terminal.folder)
+        decoy.parent.mkdir(parents=True, exist_ok=True)
+        decoy.write_text("another project's")
     kill_in_stage(terminal, Stage.DATASET)
     terminal("dvc", "repro")
     assert logs(home) == before
@@ -122,12 +127,12 @@ def test_a_change_of_code_reruns_the_stages_that_import_it(run, installed, modul
         assert run.stale_stages() == stages
 
 
-def test_a_new_log_file_reruns_ingest(run):
+def test_a_new_log_file_is_seen(run):
     new = run.folder.parent / "impressions-2.parquet"
     new.write_bytes(b"new")
     stale = run.stale_stages()
     new.unlink()
-    assert stale == {"ingest"}
+    assert stale == {"watch"}
 
 
 def test_a_clone_needs_no_preparation(run, installed):

@@ -9,7 +9,8 @@ import grimp
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from slaterank.pipeline.scaffold import FILES, FOLDERS, IGNORE_LISTS
+from slaterank.pipeline.formats import FOLDERS, IGNORE_LISTS
+from slaterank.pipeline.scaffold import FILES
 
 
 def files(folder):

@@ -74,7 +74,7 @@ class Logs:
     def project(self, rows, dated_items=(), **settings):
         """A project after the `features` stage. Item `x` has the tags `x!` and `all`."""
         text = replace_keys(replace_keys(preset_text("news"), SETTINGS), settings)
-        project = create_project(self._folders.mktemp("logs") / "project", text)
+        project = create_project(self._folders.mktemp("logs") / "shop[1]", text)  # no glob
         self.rewrite(project, rows, dated_items)
         return project
 

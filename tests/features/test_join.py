@@ -1,7 +1,10 @@
+from datetime import timedelta
+
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from feast import FeatureStore
+from feast import FeatureStore, FeatureView, Field, FileSource
+from feast.types import Int64, String
 
 from slaterank.config import load_params
 from slaterank.features import parts
@@ -107,3 +110,24 @@ def test_plain_feast_keeps_repeated_and_unknown_rows_in_order(logs):
     store = FeatureStore(str(project.feature_repo))
     job = store.get_historical_features(frame, ["user_history:user_impressions"], True)
     assert job.to_arrow()["user_history__user_impressions"].to_pylist() == [1, None, 1, None]
+
+
+def test_a_users_own_view_may_name_a_glob_or_share_our_files(logs):
+    project = logs.project(logs.slate("1", "7", 0, {"a": 5.0}))
+    store = FeatureStore(str(project.feature_repo))
+    frame = pd.DataFrame({"user_id": ["7"], "event_timestamp": [logs.at(9)]})
+    for name, files in ("folder", ""), ("pattern", "/part-*.parquet"):
+        path = f"../artifacts/features/user_history{files}"
+        view = FeatureView(
+            name=name,
+            entities=[store.get_entity("user_id")],
+            schema=[
+                Field(name="user_id", dtype=String),
+                Field(name="user_impressions", dtype=Int64),
+            ],
+            source=FileSource(name=name, path=path, timestamp_field="event_timestamp"),
+            ttl=timedelta(days=1),
+        )
+        store.apply([view])
+        job = store.get_historical_features(frame, [f"{name}:user_impressions"])
+        assert job.to_arrow()["user_impressions"].to_pylist() == [1]

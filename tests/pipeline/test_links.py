@@ -1,4 +1,4 @@
-"""What the real DVC sees through the links that `ingest` makes."""
+"""What the real DVC sees through the links to the user's data."""
 
 import shutil
 
@@ -20,14 +20,14 @@ def write(path, text="first"):
 def seen(project):
     """DVC's hash of each link; None for one that leads nowhere."""
     with Repo(str(project.root)) as repo:
-        outs = repo.stage.load_one(str(project.root / "dvc.yaml"), "ingest").outs
-        links = [out for out in outs if out.def_path.startswith(".slaterank/")]
-        return {out.def_path: out.get_hash().value if out.exists else None for out in links}
+        deps = repo.stage.load_one(str(project.pipeline_file), "watch").deps
+        links = [dep for dep in deps if dep.def_path.startswith(".slaterank/inputs/")]
+        return {link.def_path: link.get_hash().value if link.exists else None for link in links}
 
 
 @pytest.fixture
 def project(tmp_path):
-    return create_project(tmp_path / "home" / "project", preset_text("news"))
+    return create_project(tmp_path / "home" / "shop[1]", preset_text("news"))
 
 
 @pytest.mark.parametrize(
@@ -42,6 +42,7 @@ def project(tmp_path):
         ("../days/2026-*", "../days/2026-1/a.csv", "../days/2026-2/a.csv", "../days/2025-1/a.csv"),
         ("../é 1/a b*", "../é 1/a b1", "../é 1/a b2", "../é 1/c"),
         ("../a[1].csv", "../a[1].csv", "../a[1].csv", "../a1.csv"),
+        ("../d[1]/*.csv", "../d[1]/a.csv", "../d[1]/b.csv", "../d1/a.csv"),
     ],
 )
 def test_dvc_sees_what_the_pattern_matches_and_no_more(project, pattern, first, matching, other):
@@ -73,6 +74,16 @@ def test_a_glob_that_dvc_cannot_follow_reruns_every_time(project, tmp_path):
     link_inputs(project, Data(impressions="*.csv", users=f"{tmp_path}/logs/*/*.csv"))
     for table in "impressions", "users":
         assert (project.state / "inputs" / table).samefile(project.root / "dvc.lock")
+
+
+def test_links_hold_when_a_project_moves_to_another_depth(project, tmp_path):
+    write(project.root / "logs" / "a.csv")
+    write(tmp_path / "users.csv")
+    link_inputs(project, Data(impressions="logs", users=str(tmp_path / "users.csv")))
+    before = seen(project)
+    moved = Project(project.root.rename(tmp_path / "moved"))
+    assert seen(moved) == before
+    assert (moved.state / "code" / "ingest" / "__init__.py").is_file()
 
 
 def test_relinking_leaves_the_logs_alone(project):

@@ -7,7 +7,7 @@ from dvc.repo import Repo
 
 from slaterank.pipeline.presets import ROOT_PROJECT
 from slaterank.pipeline.sources import PACKAGE, sources
-from slaterank.pipeline.stages import Stage
+from slaterank.pipeline.stages import WORKING, Stage
 
 
 def files(paths):
@@ -16,7 +16,7 @@ def files(paths):
 
 
 def watchers(file):
-    return [stage for stage in Stage if file in files(sources(stage))]
+    return [stage for stage in WORKING if file in files(sources(stage))]
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def watchers(file):
         ("nn/backbones.py", ["tune", "train", "evaluate"]),
         ("evaluation/report.py", ["evaluate"]),
         ("deploy/archive.py", ["package"]),
-        ("config/__init__.py", list(Stage)),
+        ("config/__init__.py", WORKING),
         ("cli/main.py", []),
     ],
 )
@@ -39,9 +39,9 @@ def test_dvc_sees_exactly_those_files(make_project):
     root = make_project(until=None).root
     with Repo(str(root)) as repo:
         assert [stage.name for stage in repo.index.stages] == list(Stage)
-        for stage in repo.index.stages:
+        for stage in (stage for stage in repo.index.stages if stage.name in WORKING):
             path = f".slaterank/code/{stage.name}"
-            [link] = [entry for entry in [*stage.deps, *stage.outs] if entry.def_path == path]
+            [link] = [entry for entry in stage.deps if entry.def_path == path]
             seen = repo.dvcignore.find(link.fs, link.fs_path)
             names = {file.removeprefix(f"{link.fs_path}/") for file in seen}
             assert names == files(sources(stage.name))
@@ -50,7 +50,7 @@ def test_dvc_sees_exactly_those_files(make_project):
 def test_no_data_file_is_left_unwatched():
     data = {file for file in files(["."]) if not file.endswith((".py", ".pyc", "py.typed"))}
     for_init = files(["pipeline/templates"])
-    assert data - for_init - files(path for stage in Stage for path in sources(stage)) == set()
+    assert data - for_init - files(path for stage in WORKING for path in sources(stage)) == set()
 
 
 def test_the_stores_that_feast_loads_by_name_are_watched():

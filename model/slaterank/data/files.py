@@ -1,6 +1,5 @@
 """Users' files as relations whose every column is text, so that one set of rules reads them."""
 
-import glob
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -43,23 +42,6 @@ class Part:
     lists: set[str] = field(default_factory=set)  # the names that the file itself types as lists
     delimiter: str | None = None
     lines_above: int = 0
-
-
-def find_files(root: Path, pattern: str) -> list[Path]:
-    """The files of a path, a glob or a folder, less markers such as `_SUCCESS`."""
-    path = root / Path(pattern).expanduser()
-    matches = [path]
-    if not path.exists():
-        names = glob.glob(str(Path(pattern).expanduser()), root_dir=root, recursive=True)  # noqa: PTH207
-        matches = [root / name for name in names]
-    files = {match for match in matches if match.is_file()}
-    for folder in filter(Path.is_dir, matches):
-        for file in filter(Path.is_file, folder.rglob("*")):
-            if not any(part[0] in "._" for part in file.relative_to(folder).parts):
-                files.add(file)
-    if not files:
-        raise SlaterankError(f"No file matches {pattern}: check the path.")
-    return sorted(files)
 
 
 def read_parts(

@@ -7,9 +7,10 @@ from pathlib import Path
 from slaterank.config import Params
 from slaterank.config.data import Data, Format, Table
 from slaterank.data import metarank, movielens
-from slaterank.data.files import find_files, read_parts, scratch_folder
+from slaterank.data.files import read_parts, scratch_folder
 from slaterank.data.findings import Findings
 from slaterank.data.intake import Intake, Tables
+from slaterank.data.paths import find_files
 from slaterank.data.values import define_macros
 from slaterank.database import connect
 from slaterank.errors import SlaterankError
@@ -21,8 +22,8 @@ TABLES: tuple[Table, ...] = ("impressions", "users", "items", "events")
 
 @contextmanager
 def open_data(project: Project, params: Params) -> Iterator[Intake]:
-    data, root = params.data, project.root
-    with connect(project.state / "scratch") as db:
+    data, root = params.data, project.home.root
+    with connect(project.home.state / "scratch") as db:
         define_macros(db)
         scratch = scratch_folder(db)
         tables: Tables
@@ -32,7 +33,7 @@ def open_data(project: Project, params: Params) -> Iterator[Intake]:
                 paths = {table: scratch / f"{table}.parquet" for table in TABLES[:3]}
                 tables = {table: read_parts(db, [path], Format()) for table, path in paths.items()}
             case "movielens":
-                cached = project.state / "downloads" / "ml-1m.zip"
+                cached = project.home.state / "downloads" / "ml-1m.zip"
                 source = root / data.impressions if data.impressions else movielens.download(cached)
                 tables = movielens.movielens_tables(db, source, scratch)
             case "metarank":

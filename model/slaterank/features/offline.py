@@ -5,6 +5,7 @@ alone; the features are then taken from one file at a time.
 """
 
 import copy
+import glob
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 from feast import FeatureView, FileSource, OnDemandFeatureView, RepoConfig
+from feast.data_format import DeltaFormat
 from feast.data_source import DataSource
 from feast.infra.offline_stores.duckdb import DuckDBOfflineStore, DuckDBOfflineStoreConfig
 from feast.infra.offline_stores.offline_store import RetrievalJob, RetrievalMetadata
@@ -51,6 +53,8 @@ class AsofOfflineStore(DuckDBOfflineStore):
             view.batch_source = _located(view.batch_source, config)
         derived = OnDemandFeatureView.get_requested_odfvs(feature_refs, project, registry)
         if derived or not all(map(_is_plain, views)):
+            for view, given in zip(views, feature_views, strict=True):
+                view.batch_source = _as_glob(given.batch_source, config)
             return DuckDBOfflineStore.get_historical_features(
                 config, views, feature_refs, entity_df, registry, project,
                 full_feature_names, filter_by_created_timestamp,
@@ -62,14 +66,14 @@ class AsofOfflineStore(DuckDBOfflineStore):
         config: RepoConfig, data_source: DataSource, *args: Any, **kwargs: Any
     ) -> RetrievalJob:
         pull = DuckDBOfflineStore.pull_latest_from_table_or_query
-        return pull(config, _located(data_source, config), *args, **kwargs)
+        return pull(config, _as_glob(data_source, config), *args, **kwargs)
 
     @staticmethod
     def pull_all_from_table_or_query(
         config: RepoConfig, data_source: DataSource, *args: Any, **kwargs: Any
     ) -> RetrievalJob:
         pull = DuckDBOfflineStore.pull_all_from_table_or_query
-        return pull(config, _located(data_source, config), *args, **kwargs)
+        return pull(config, _as_glob(data_source, config), *args, **kwargs)
 
 
 class AsofJob(RetrievalJob):
@@ -168,3 +172,17 @@ def _located(source: Any, config: RepoConfig) -> Any:
     source = copy.deepcopy(source)
     source.file_options.uri = source.get_uri_for_file_path(config.repo_path, source.path)
     return source
+
+
+def _as_glob(source: Any, config: RepoConfig) -> Any:
+    """The same for Feast's DuckDB store, which reads every Parquet path as a glob."""
+    located = _located(source, config)
+    if isinstance(source, FileSource) and not isinstance(source.file_format, DeltaFormat):
+        path = Path(located.path)
+        if path.exists():
+            pattern = glob.escape(located.path) + "/**/*.parquet" * path.is_dir()
+        else:  # a glob of the user's own, or a URL
+            repo = glob.escape(str(config.repo_path or "."))
+            pattern = source.get_uri_for_file_path(repo, source.path)
+        located.file_options.uri = pattern
+    return located

@@ -4,6 +4,7 @@ No rows pass through the driver. The executors need the project folder at the dr
 """
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -108,7 +109,7 @@ def _store(project: Project, schema: Schema) -> Iterator[FeatureStore]:
     """The project's views on Feast's Spark store, in a registry of their own."""
 
     def source(view: str) -> SparkSource:
-        path = str(views.view_folder(project, view))
+        path = _exactly(views.view_folder(project, view))
         return SparkSource(
             name=view, path=path, file_format="parquet", timestamp_field=columns.STAMP
         )
@@ -147,8 +148,13 @@ def _session(project: Project) -> Iterator[SparkSession]:
 
 
 def _read(spark: SparkSession, path: Path, name: str) -> DataFrame:
-    spark.read.parquet(str(path)).createOrReplaceTempView(name)
+    spark.read.parquet(_exactly(path)).createOrReplaceTempView(name)
     return spark.table(name)
+
+
+def _exactly(path: Path) -> str:
+    """Spark reads every path as a glob, though it writes to one as it is."""
+    return re.sub(r"[][{}*?\\]", r"\\\g<0>", str(path))
 
 
 @contextmanager

@@ -1,8 +1,10 @@
-"""Fixed paths through which `dvc.yaml` reaches slaterank's code and the user's logs.
+"""Stage `links`: fixed paths through which `dvc.yaml` reaches slaterank's code and the user's data.
 
 DVC watches only paths that are written out in `dvc.yaml`. The code lies wherever it was installed,
 and the logs are whatever `params.yaml` names, so symbolic links under `.slaterank/` stand for both.
 A `.dvcignore` beside the links narrows each to the files that count.
+
+A link is only ever a dependency. DVC removes outputs, and changes the mode of what lies behind one.
 """
 
 import os
@@ -13,10 +15,25 @@ from itertools import takewhile
 from pathlib import Path
 from typing import get_args
 
+from slaterank.config import Params
 from slaterank.config.data import Data, Table
-from slaterank.data.files import find_files
+from slaterank.data.paths import matching_files, split_glob
 from slaterank.pipeline.sources import PACKAGE, sources
 from slaterank.project import Project
+
+JOURNALS = "*-journal"  # SQLite's, which change when the feedback does not
+
+
+def run(project: Project, params: Params) -> None:
+    link_inputs(project, params.data)
+    _marker(project).write_text("The links are made. Without this file, DVC makes them again.\n")
+
+
+def expire_broken_links(project: Project) -> None:
+    """DVC starts no stage whose dependency is missing: have it run `links` again first."""
+    links = (project.state / "inputs" / name for name in (*get_args(Table), "feedback"))
+    if not all(map(Path.exists, links)):
+        _marker(project).unlink(missing_ok=True)
 
 
 def link_command(project: Project) -> None:
@@ -33,39 +50,43 @@ def link_code(project: Project, stages: Iterable[str]) -> None:
 
 
 def link_inputs(project: Project, data: Data) -> None:
-    inputs, rules = project.state / "inputs", ["/feedback/*-journal", ".dvcignore"]
+    """Links are relative where `params.yaml` is, so they hold when a project is moved or copied."""
+    inputs, rules = project.state / "inputs", [f"/feedback/{JOURNALS}", ".dvcignore"]
+    inputs.mkdir(parents=True, exist_ok=True)
+    home = Path(os.path.relpath(project.home.root.resolve(), inputs.resolve()))
     project.feedback.mkdir(exist_ok=True)
-    (project.feedback / ".gitignore").write_text("*\n")  # DVC warns of an empty folder
-    _link(inputs / "feedback", project.feedback)
+    if not (ignore := project.feedback / ".gitignore").exists():  # DVC warns of an empty folder
+        ignore.write_text("*\n")
+    _link(inputs / "feedback", home / project.feedback.name)
     for table in get_args(Table):
-        if pattern := getattr(data, table):
-            base, rest = _split_glob(project.root / Path(pattern).expanduser())
-            watchable = _is_watchable(base, find_files(project.root, pattern))
-            _link(inputs / table, base if watchable else _ever_changing(project))
-            rules = _show_only(table, rest) + rules
-        else:
+        if not (pattern := getattr(data, table)):
             _remove(inputs / table)
             (inputs / table).write_text(f"data.{table} is not set\n")
+        elif _is_watchable(project.home.root, pattern):
+            base, rest = split_glob(project.home.root, pattern)
+            _link(inputs / table, home / base)
+            rules = _show_only(table, rest) + rules
+        else:
+            _link_to_ever_changing(project, inputs / table)
     _write_rules(inputs, rules)
 
 
-def _split_glob(pattern: Path) -> tuple[Path, tuple[str, ...]]:
-    """The longest part of the path that exists as it is written, and the parts after it."""
-    base = next(path for path in (pattern, *pattern.parents) if path.exists())
-    return base, pattern.parts[len(base.parts) :]
+def _marker(project: Project) -> Path:
+    return project.state / "linked"
 
 
-def _is_watchable(base: Path, files: list[Path]) -> bool:
+def _is_watchable(root: Path, pattern: str) -> bool:
     """DVC's walk enters neither a linked folder nor a DVC project, not even its own."""
+    base, files = root / split_glob(root, pattern)[0], matching_files(root, pattern)
     folders = {base / folder for file in files for folder in file.relative_to(base).parents}
-    return not any((f / ".dvc").exists() or (f != base and f.is_symlink()) for f in folders)
+    closed = any((f / ".dvc").exists() or (f != base and f.is_symlink()) for f in folders)
+    return bool(files) and not closed
 
 
-def _ever_changing(project: Project) -> Path:
-    """`dvc.lock` changes as DVC writes this link's hash into it, so `ingest` runs every time."""
-    lock = project.root / "dvc.lock"
-    lock.touch()
-    return lock
+def _link_to_ever_changing(project: Project, link: Path) -> None:
+    """`dvc.lock` changes as DVC writes this link's hash into it, so `watch` runs every time."""
+    project.lock_file.touch()
+    _link(link, Path(os.path.relpath(project.lock_file.resolve(), link.parent.resolve())))
 
 
 def _show_only(link: str, parts: tuple[str, ...]) -> list[str]:
@@ -84,12 +105,10 @@ def _write_rules(folder: Path, rules: list[str]) -> None:
 
 
 def _link(path: Path, target: Path) -> None:
-    """Relative, so that a copy of the project watches its own files and not the original's."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    way = Path(os.path.relpath(target.parent.resolve() / target.name, path.parent.resolve()))
-    if not (path.is_symlink() and path.readlink() == way):
+    if not (path.is_symlink() and path.readlink() == target):
         _remove(path)
-        path.symlink_to(way)
+        path.symlink_to(target)
 
 
 def _remove(path: Path) -> None:

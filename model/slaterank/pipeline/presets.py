@@ -29,14 +29,14 @@ def parse_setting(setting: str) -> tuple[str, object]:
     if not (key and equals):
         raise SlaterankError(f"--set {setting} must read KEY=YAML, as in --set tune.trials=0.")
     try:
-        return key.strip(), _yaml().load(value)
+        return key.strip(), round_trip_yaml().load(value)
     except YAMLError:
         raise SlaterankError(f"--set {key}: {value!r} is not valid YAML; quote it.") from None
 
 
 def replace_keys(text: str, settings: Mapping[str, object]) -> str:
     """Give dotted keys new values, and keep the comments around them."""
-    yaml = _yaml()
+    yaml = round_trip_yaml()
     document = yaml.load(text)
     for key, value in settings.items():
         *parents, last = key.split(".")
@@ -71,7 +71,7 @@ def _space_sections(text: str) -> str:
     return re.sub(r"(?m)^([^#\n].*\n)(?=\S)", r"\1\n", text.replace("\n\n ", "\n "))
 
 
-def _yaml() -> YAML:
+def round_trip_yaml() -> YAML:
     yaml = YAML()
     yaml.preserve_quotes = True
     yaml.width = 1000

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from slaterank.data.draft import Draft, draft
-from slaterank.data.files import find_files
+from slaterank.data.paths import find_files
 from slaterank.errors import SlaterankError
 from slaterank.pipeline.presets import preset_text, problems, read_params, replace_keys
 

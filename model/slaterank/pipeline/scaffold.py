@@ -8,14 +8,13 @@ from pathlib import Path
 from dvc.config import Config
 
 from slaterank.errors import SlaterankError
-from slaterank.pipeline.links import link_code, link_command
+from slaterank.pipeline.formats import FOLDERS, IGNORE_LISTS
+from slaterank.pipeline.links import expire_broken_links, link_code, link_command
 from slaterank.pipeline.presets import ROOT_PROJECT
-from slaterank.pipeline.stages import Stage
+from slaterank.pipeline.stages import WORKING
 from slaterank.project import Project
 
-FOLDERS = ("feature_repo", "handlers")
 FILES = ("dvc.yaml", ".dvc/config", ".dvc/.gitignore")
-IGNORE_LISTS = (".gitignore", ".dvcignore")
 OWNED = ("params.yaml", "dvc.yaml", "dvc.lock", ".dvc", *FOLDERS, "artifacts", "reports", "dist")
 
 
@@ -51,7 +50,8 @@ def create_project(folder: Path, params_text: str) -> Project:
 def settle(project: Project) -> None:
     """Record what differs between copies: where slaterank lies, and whether git is there."""
     link_command(project)
-    link_code(project, Stage)
+    link_code(project, WORKING)
+    expire_broken_links(project)
     with Config(str(project.root / ".dvc")).edit("local") as config:
         config["core"].pop("no_scm", None)
         if not _in_git(project.root):

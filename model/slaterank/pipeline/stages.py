@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class Stage(StrEnum):
+    LINKS = auto()
+    WATCH = auto()
     INGEST = auto()
     VALIDATE = auto()
     FEATURES = auto()
@@ -21,10 +23,13 @@ class Stage(StrEnum):
     PACKAGE = auto()
 
     def run(self, project: Project, params: "Params") -> None:
-        from slaterank.pipeline.links import link_code, link_inputs
+        from slaterank.pipeline.links import link_code
 
-        link_code(project, Stage)
-        project.stage(self).mkdir(parents=True, exist_ok=True)
+        link_code(project, WORKING)
+        if self in WORKING:
+            project.stage(self).mkdir(parents=True, exist_ok=True)
         importlib.import_module(f"slaterank.pipeline.{self}").run(project, params)
-        if self is Stage.INGEST:
-            link_inputs(project, params.data)
+
+
+# The stages that have a folder under `artifacts/`, and rerun when their code changes.
+WORKING = [stage for stage in Stage if stage not in (Stage.LINKS, Stage.WATCH)]

@@ -12,7 +12,7 @@ from slaterank.project import Project
 
 
 def run(project: Project, params: Params) -> None:
-    judge, findings = Judge(), Findings(project.root, params.data.format)
+    judge, findings = Judge(), Findings(project.home.root, params.data.format)
     with connect(project.state / "scratch") as db:
         findings.checks += check_facts(judge, measure(db, project, params))
     findings.checks += check_rows(judge, project.impressions, params)

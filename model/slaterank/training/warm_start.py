@@ -9,7 +9,7 @@ from slaterank.project import Project
 
 def warm_start_folder(project: Project, model: Model) -> Path | None:
     """The checkpoint to start from, if one is wanted and there is one."""
-    kept = project.last_checkpoint / "checkpoint"
+    kept = project.home.last_checkpoint / "checkpoint"
     return kept if model.warm_start and kept.is_dir() else None
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import duckdb
 
-from slaterank.data.files import Part, find_files, read_parts
+from slaterank.data.files import Part, read_parts
 from slaterank.data.findings import Findings
+from slaterank.data.paths import find_files
 from slaterank.data.source import Source, plain
 from slaterank.errors import SlaterankError
 
