@@ -41,18 +41,18 @@ class Shop:
         packed = self.code / "pipeline" / "templates" / "project"
         shutil.rmtree(packed, ignore_errors=True)
         shutil.copytree(self.project.root, packed, ignore=shutil.ignore_patterns(".slaterank"))
+        self.env = os.environ | {"PATH": os.defpath, "PYTHONPATH": str(self.code.parent)}
         self.log = home / "logs[1]" / "a.csv"
         for log, slates in (self.log, range(30)), (home / "logs1" / "a.csv", range(20)):
             log.parent.mkdir()
             log.write_text(HEADER + rows(*slates))
 
-    def __call__(self, program, *arguments):
-        env = os.environ | {"PATH": os.defpath, "PYTHONPATH": str(self.code.parent)}
+    def __call__(self, program, *arguments, check=True):
         command = [program if program == "git" else BIN / program, *arguments]
         done = subprocess.run(
-            command, cwd=self.project.root, env=env, capture_output=True, text=True
+            command, cwd=self.project.root, env=self.env, capture_output=True, text=True
         )
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == 0 or not check, done.stdout + done.stderr
         return done.stdout
 
     def ran(self):
@@ -95,7 +95,7 @@ def test_a_row_that_arrives_while_ingest_runs_is_read_next_time(shop):
     """It is appended at the worst moment: once the logs are read, and before DVC hashes them."""
     late = shop.project.root / "late.csv"
     late.write_text(rows(40))
-    append = f"cat late.csv >> '{shop.log}' && : > late.csv"
+    append = f"cat late.csv >> '{shop.log}' && true > late.csv"
     shop.edit("dvc.yaml", "${stage} ingest", f"${{stage}} ingest && {append}")
     shop.ran()
     assert shop.slates() == 30
@@ -131,8 +131,10 @@ def test_removing_outputs_touches_nothing_of_the_users(shop):
 
     before = state()
     with Repo(str(shop.project.root)) as repo:
-        stages = [stage.name for stage in repo.index.stages]
-    shop("dvc", "remove", "--outs", *stages[::-1])
+        outs = [Path(out.fs_path) for out in repo.index.outs]
+    assert [path for out in outs for path in (out, *out.rglob("*")) if path.is_symlink()] == []
+    for stage in "ingest", "watch", "links":  # DVC removes the outputs, then declines the stage
+        shop("dvc", "remove", "--outs", stage, check=False)
     assert not shop.project.impressions.exists()
     assert state() == before
 
@@ -147,7 +149,8 @@ def test_an_experiment_in_a_copy_reads_the_rows_of_the_workspace(shop, queued):
     shop("git", "add", ".")
     shop("git", "commit", "--message", "Start")
     shop("dvc", "exp", "run", "ingest", "--name", "aside", "--queue" if queued else "--temp")
-    if queued:  # in the foreground: it ends once the queue is empty
+    if queued:  # its worker, in the foreground, ends once the queue is empty
+        shop.env["PATH"] += f"{os.pathsep}{BIN}"
         shop("dvc", "exp", "queue-worker", "test@localhost")
     assert not shop.project.impressions.exists()
 

@@ -27,7 +27,7 @@ def seen(project):
 
 @pytest.fixture
 def project(tmp_path):
-    return create_project(tmp_path / "home" / "shop[1]", preset_text("news"))
+    return create_project(tmp_path / "home" / "project", preset_text("news"))
 
 
 @pytest.mark.parametrize(

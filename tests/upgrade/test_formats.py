@@ -78,7 +78,7 @@ def test_an_edit_that_does_not_fit_is_set_aside_and_named(project, monkeypatch):
         (OLD.replace("metrics:", "  watch: {cmd: echo}\nmetrics:"), "needs the name `watch`"),
         (OLD + "<<<<<<< HEAD\n[", "dvc.yaml is not valid YAML"),
         (NEW.replace(f"format: {FORMAT}", f"format: {FORMAT + 1}"), "upgrade slaterank"),
-        ("stages: {other: {cmd: echo}}", "run this in a project"),
+        ("stages: {other: {cmd: echo}}", "go to a project"),
     ],
     ids=["taken name", "broken", "newer", "not ours"],
 )

@@ -69,7 +69,8 @@ def test_the_links_stop_being_outputs_and_nothing_behind_them_changes(old, relea
     assert later == hashes
 
     mode = old.project.feedback.stat().st_mode
-    old("dvc", "remove", "ingest", "--outs")
+    old("dvc", "remove", "ingest", "--outs", status=1)  # it removes them, then declines the stage
+    assert not old.project.impressions.exists()
     assert contents(*behind) == before
     assert old.project.feedback.stat().st_mode == mode
     assert (old.project.feedback / "log.sqlite").read_bytes() == log
@@ -78,7 +79,8 @@ def test_the_links_stop_being_outputs_and_nothing_behind_them_changes(old, relea
 def test_a_users_edits_are_kept(old):
     root = old.project.root
     old("dvc", "stage", "add", "--name", "ship", "--deps", "dist/slaterank.mar", "echo shipped")
-    old("dvc", "freeze", "ingest")
+    pipeline, command = old.project.pipeline_file, "    cmd: ${stage} ingest\n"
+    pipeline.write_text(pipeline.read_text().replace(command, f"{command}    frozen: true\n"))
     append(root / "handlers/config.properties", "job_queue_size=7\n")
     append(root / "feature_repo/definitions.py", "OWN = 1\n")
     append(root / ".gitignore", "secret.env\n")

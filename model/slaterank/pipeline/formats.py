@@ -23,7 +23,9 @@ def format_of(project: Project) -> int:
     pipeline = project.pipeline_file
     text = pipeline.read_bytes() if pipeline.is_file() else b""
     if b"slaterank" not in text:
-        raise SlaterankError("There is no dvc.yaml of slaterank's here: run this in a project.")
+        raise SlaterankError(
+            "There is no dvc.yaml of slaterank's here: go to a project, or run `slaterank init`."
+        )
     return int(found[0]) if (found := NUMBER.search(text)) else 1
 
 

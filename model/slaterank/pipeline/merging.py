@@ -73,7 +73,7 @@ def _edits(lines: list[str], edited: str) -> list[tuple[int, int, str]]:
 
 
 def _merge_yaml(name: str, old: str, user: str, new: str) -> str:
-    """By keys, as `dvc stage add` indents every line anew; by lines, with all comments, if equal."""
+    """By keys, as DVC's commands indent every line anew. By lines, with comments, if it agrees."""
     try:
         documents = [round_trip_yaml().load(text) for text in (old, user, new)]
     except YAMLError:
