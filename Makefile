@@ -5,7 +5,7 @@ BIN := .venv/bin
 PORT ?= 8080
 CODE := model feature_repo handlers scripts benchmarks tests
 
-.PHONY: run serve check test lint bench setup pipeline docs pins
+.PHONY: run serve check test soak lint bench setup pipeline docs pins
 
 run: pipeline  ## train, serve, print one ranked answer, stop
 	$(BIN)/slaterank serve --port $(PORT) --once
@@ -17,7 +17,10 @@ check: lint  ## lint, and the quick tests
 	$(BIN)/pytest -m "not slow"
 
 test: lint .venv/has-spark  ## lint, and all tests
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not soak"
+
+soak: setup  ## ten minutes of fuzzing, and twenty kills under feedback
+	$(BIN)/pytest -s -m soak
 
 lint: setup  ## formatter, linter, type checker, import rules
 	$(BIN)/ruff format --check $(CODE)

@@ -1,16 +1,22 @@
 """Projects and a real Redis, for every test."""
 
+import random
 import socket
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 import redis
 
+from slaterank import SlaterankError
 from slaterank.config import load_params
+from slaterank.deploy.processes import require_free
 from slaterank.pipeline.presets import preset_text, replace_keys
 from slaterank.pipeline.scaffold import create_project
 from slaterank.pipeline.stages import Stage
+
+pytest_plugins = ["tests.small_logs"]
 
 TINY = {"data.news.users": 150, "model.epochs": 2, "model.hidden": [32, 16], "tune.trials": 0}
 
@@ -44,6 +50,20 @@ def free_port():
     def find():
         with socket.create_server(("127.0.0.1", 0)) as listener:
             return listener.getsockname()[1]
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def ten_ports():
+    """Finds the first of ten, below the range from which the system gives ports to clients."""
+
+    def find():
+        while True:
+            port = random.SystemRandom().randrange(26_000, 32_000, 10)
+            with suppress(SlaterankError):
+                require_free(range(port, port + 10))
+                return port
 
     return find
 

@@ -24,10 +24,9 @@ from load import Load, http_request, run_load
 from models import MODELS, build_project
 
 from slaterank.config import load_params
-from slaterank.deploy.rollout import BATCH_SIZE, Rollout
 from slaterank.deploy.service import Service, run_service
-from slaterank.deploy.state import State
 from slaterank.deploy.torchserve import FEEDBACK, RANKING
+from slaterank.deploy.traffic import BATCH_SIZE
 from slaterank.project import Project
 
 CANDIDATES = (50, 500, 2000)
@@ -40,7 +39,7 @@ class Bench:
     def __init__(self, project: Project, service: Service, port: int, seconds: float) -> None:
         self.project, self.port, self.seconds = project, port, seconds
         self.torchserve = service.torchserve
-        self.rollout = Rollout(State(project), service.torchserve, service.redis_url)
+        self.traffic = service.supervisor.rollout.traffic
         self.token = self.torchserve.key("inference")
         users, items = (pq.read_table(project.profiles(side)) for side in ("user", "item"))
         self.users = users["user_id"].unique().to_pylist()
@@ -71,7 +70,7 @@ class Bench:
         self.torchserve.register(name, f"{name}.mar", BATCH_SIZE)
         version = self.torchserve.live(name).model_version
         self.torchserve.scale(name, version, 1)
-        self.rollout.wait_for_workers(name, version)
+        self.traffic.wait_for_workers(name, version)
         return name
 
     def compare(self, model: str) -> None:
@@ -197,7 +196,7 @@ def main() -> None:
             warm_up = bench.requests(RANKING, bench.bodies(50))
             run_load(options.port, warm_up, CONNECTIONS, 4 * options.seconds)  # for the JVM
             if options.soak:
-                return bench.soak(options.soak, psutil.Process(service.frontend.pid))
+                return bench.soak(options.soak, psutil.Process(service.supervisor.frontend.pid))
             for model in options.models:
                 bench.compare(model)
             bench.rerank()

@@ -65,6 +65,16 @@ class Project:
     def impressions(self) -> Path:
         return self.stage("ingest") / "impressions.parquet"
 
+    @property
+    def outcome_ranges(self) -> Path:
+        """The credible outcomes of each task, as JSON."""
+        return self.stage("ingest") / "ranges.json"
+
+    @property
+    def fed_slates(self) -> Path:
+        """The ids of the slates that have feedback."""
+        return self.stage("ingest") / "fed_slates.parquet"
+
     def profiles(self, side: str) -> Path:
         """The attributes of users or of items."""
         return self.stage("ingest") / f"{side}s.parquet"

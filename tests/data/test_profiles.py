@@ -1,6 +1,9 @@
 """The attributes of users and items."""
 
+import random
 from datetime import UTC, datetime
+
+import pytest
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 ITEMS = {"data.items": "items.csv", "features.item": {"price": "number"}}
@@ -50,3 +53,21 @@ def test_a_feature_that_no_file_has_is_named(logs, csv):
     logs.write("items.csv", "item_id,cost\na,1\n")
     problem = logs.refusal(csv(item_id="a"), **ITEMS)
     assert "items.csv has no column `price`, only 'item_id', 'cost'" in problem
+
+
+@pytest.mark.parametrize("side", ["user", "item"])
+@pytest.mark.parametrize("kind", ["number", "category"])
+def test_a_value_of_each_showing_is_no_attribute(logs, shop, csv, side, kind):
+    draw = random.Random(0)
+    own = {id_: draw.gauss(0, 2) for id_ in shop[f"{side}_id"]}
+    shown = list(zip(shop[f"{side}_id"], shop["slate_id"], strict=True))
+    score = {key: round(own[key[0]] + draw.gauss(0, 1), 2 * (kind == "number")) for key in shown}
+    log = csv(**shop, score=[score[key] for key in shown])
+    assert "`features.candidate`" in logs.refusal(log, **{f"features.{side}.score": kind})
+
+
+@pytest.mark.parametrize("kind", ["number", "category"])
+def test_a_price_that_changes_slowly_is_an_attribute(logs, shop, csv, kind):
+    price = [int(item[1:]) + 3 * (row // 200) for row, item in enumerate(shop["item_id"])]
+    logs.ingest(csv(**shop, price=price), **{"features.item.price": kind}).validate()
+    assert len(logs.rows("price", side="item")) > 5 * 30

@@ -64,11 +64,6 @@ def test_a_table_that_matches_no_id_is_named(logs, csv, shop):
     assert "users.csv, column `age`: no impression has a value" in problem
 
 
-def test_an_outcome_too_large_to_train_on_is_named(logs, csv, shop):
-    shop["clicked"][5], shop["watch_s"][5] = 1, 1e39
-    assert "first in slate 's1'" in logs.refusal(csv(**shop), **WATCH)
-
-
 def test_the_users_own_expectations_fail_all_at_once(logs, csv, shop):
     shop["watch_s"][10] = shop["watch_s"][700] = 999
     logs.write("users.csv", "user_id,age\nu0,30\n\nu1,\n")
@@ -102,6 +97,13 @@ def test_features_may_be_named_like_words_of_sql(logs, csv, shop, side):
     logs.write("items.csv", "item_id,size\ni1,3\n")
     features = {"item": {"size": "number"}}
     features[side] = features.get(side, {}) | dict.fromkeys(names, "category")
-    text = csv(**shop, **dict.fromkeys(names, shop["device"]))
+    own = shop["device"] if side == "context" else [id_[-1] for id_ in shop[f"{side}_id"]]
+    values = [f"{v}{row // 600}" for row, v in enumerate(own)]
+    text = csv(**shop, **dict.fromkeys(names, values))
     checks = logs.ingest(text, features=features, **{"data.items": "items.csv"}).validate()
     assert {check["column"] for check in checks if check["passed"]} > set(names)
+
+
+def test_a_graded_task_with_too_many_levels_says_what_to_set(logs, csv, shop):
+    graded = {"tasks.stars": {"column": "watch_s", "kind": "graded"}}
+    assert "tasks.stars.kind to regression" in logs.refusal(csv(**shop), **graded)

@@ -1,5 +1,8 @@
 """Ids, times, outcomes, numbers and lists, in the ways that logs spell them."""
 
+import os
+import subprocess
+import sys
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -166,3 +169,33 @@ def test_cells_and_lists_past_their_limits_are_refused(logs, csv):
     assert "longer than 200,000 characters" in problem
     assert "more than 2,000 values" in problem
     assert len(problem) < 600
+
+
+def test_a_named_zone_holds_for_its_own_row_alone(logs, csv):
+    zones = ["America/New_York", "", "CEST", "", "Asia/Kolkata", "+02:00", "utc"]
+    times = [f"2024-07-01 10:00:00 {zone}".strip().replace(" +", "+") for zone in zones]
+    shown = logs.ingest(csv(user_id=range(7), shown_at=times)).rows("shown_at")
+    assert [f"{time:%H:%M}" for time in shown] == [
+        "14:00",
+        "10:00",
+        "08:00",
+        "10:00",
+        "04:30",
+        "08:00",
+        "10:00",
+    ]
+
+
+@pytest.mark.parametrize("zone", ["BST", "IST", "CST"])
+def test_a_zone_with_several_meanings_is_refused(logs, csv, zone):
+    [problem, _] = logs.refusal(csv(shown_at=[f"2024-07-01 10:00:00 {zone}"])).splitlines()
+    assert "time zone that could be several" in problem
+
+
+def test_the_calendar_is_gregorian_in_any_locale():
+    script = """
+from slaterank.database import connect
+with connect() as db:
+    print(db.sql("SELECT epoch('2024-07-01 10:00:00'::TIMESTAMPTZ)").fetchone()[0])"""
+    thai = os.environ | {"LC_ALL": "th_TH.UTF-8"}
+    assert float(subprocess.check_output([sys.executable, "-c", script], env=thai)) == 1719828000

@@ -2,7 +2,6 @@
 
 import json
 import os
-import random
 import shutil
 import subprocess
 import sys
@@ -14,8 +13,6 @@ import psutil
 import pytest
 import urllib3
 
-from slaterank import SlaterankError
-from slaterank.deploy.processes import require_free
 from slaterank.deploy.service import sample_request
 from slaterank.deploy.state import State
 from slaterank.project import Project
@@ -27,11 +24,11 @@ HTTP = urllib3.PoolManager(maxsize=8)
 class Site:
     """A copy of a project, with ten free ports, as its user would drive it."""
 
-    def __init__(self, source, folder):
+    def __init__(self, source, folder, port):
         self.project = Project(shutil.copytree(source.root, folder / "my site", symlinks=True))
         self.request = sample_request(self.project)
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("SLATERANK_")}
-        self.port = _free_ports()
+        self.port = port
         self.process = self.token = None
 
     def run(self, *arguments, **env):
@@ -67,6 +64,10 @@ class Site:
         self.process.terminate()
         self.process.communicate()
 
+    def restart(self):
+        self.stop()
+        self.start()
+
     @property
     def torchserve(self):
         return State(self.project).torchserve()
@@ -92,6 +93,16 @@ class Site:
         response = self.post(self.request | fields)
         assert response.status == 200, response.data
         return response.json()
+
+    def health(self, path="/health"):
+        return HTTP.request("GET", f"http://127.0.0.1:{self.port + 6}{path}", retries=False).status
+
+    def problems(self):
+        """What `status` finds wrong, which its exit code must bear out."""
+        done = self.run("status")
+        found = [line for line in done.stdout.splitlines() if line.startswith("problem")]
+        assert done.returncode == bool(found), done.stderr
+        return " ".join(found)
 
     def click(self, slate, user, item):
         event = {"slate_id": slate, "user_id": user, "item_id": item, "outcomes": {"click": 1}}
@@ -131,30 +142,21 @@ class Site:
         assert len(failed) <= failures, failed[:3]
 
 
-def _free_ports():
-    """Below the range from which the system gives ports to clients."""
-    while True:
-        port = random.SystemRandom().randrange(26_000, 32_000, 10)
-        try:
-            require_free(range(port, port + 10))
-            return port
-        except SlaterankError:
-            continue
-
-
 @pytest.fixture
-def site(built_project, tmp_path):
+def site(built_project, tmp_path, ten_ports):
     """A project with nothing running."""
-    site = Site(built_project, tmp_path)
+    site = Site(built_project, tmp_path, ten_ports())
+    with site.project.params_file.open("a") as params:
+        params.write("\nserve:\n  workers: 1\n  deadline_ms: 500\n")
     yield site
     if site.process:
         site.stop()
 
 
 @pytest.fixture(scope="session")
-def service(built_project, tmp_path_factory):
+def service(built_project, tmp_path_factory, ten_ports):
     """One running service. A test that breaks it waits for it to recover."""
-    site = Site(built_project, tmp_path_factory.mktemp("service"))
+    site = Site(built_project, tmp_path_factory.mktemp("service"), ten_ports())
     with site.project.params_file.open("a") as params:
         params.write("\nserve: {workers: 1, deadline_ms: 500, refresh_seconds: 0.2}\n")
     site.start()

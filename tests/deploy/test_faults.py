@@ -3,6 +3,7 @@
 import shutil
 import socket
 import threading
+from pathlib import Path
 
 import psutil
 import pytest
@@ -11,9 +12,12 @@ import urllib3
 from slaterank import SlaterankError
 from slaterank.deploy.processes import is_running, require_free
 from slaterank.deploy.servers import start_torchserve
+from slaterank.deploy.torchserve import FEEDBACK
 from slaterank.features.connection import url_file
 from slaterank.features.online import OnlineFeatures
 from slaterank.ranking.loading import load_archive
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_frozen_redis_gives_degraded_answers_until_it_thaws(service):
@@ -22,12 +26,15 @@ def test_a_frozen_redis_gives_degraded_answers_until_it_thaws(service):
         redis.suspend()
         try:
             service.wait_until(lambda: sum(answer["degraded"] for answer in answers) > 20)
-            status = service.output("status")
+            status = service.run("status")
+            assert (service.health(), service.health("/health/ranking")) == (503, 200)
         finally:
             redis.resume()
         service.wait_until(lambda: not answers[-1]["degraded"])
-    assert "not answering" in status
-    assert "degraded  0.0%" not in status
+    assert status.returncode == 1
+    assert "not answering" in status.stdout
+    assert "degraded  0.0%" not in status.stdout
+    service.wait_until(lambda: service.health() == 200 and not service.problems())
     assert all(len(answer["items"]) == 5 for answer in answers)
     assert answers[-1]["items"] == answers[0]["items"]
 
@@ -49,6 +56,53 @@ def test_a_killed_worker_costs_only_its_requests_in_flight(service):
     with service.traffic(failures=2) as answers:
         psutil.Process(service.torchserve.live().workers[0].pid).kill()
     assert answers[-1]["items"] == answers[0]["items"]
+
+
+def test_workers_come_back_after_the_temporary_folder_was_cleaned(service):
+    worker = psutil.Process(service.torchserve.live().workers[0].pid)
+    before, scratch = service.rank()["items"], Path(worker.environ()["TEMP"])
+    assert Path(worker.cwd()).is_relative_to(service.project.root)
+    shutil.rmtree(scratch)
+    worker.kill()
+    service.wait_until(lambda: service.torchserve.live().workers[0].pid != worker.pid)
+    service.wait_until(lambda: service.health() == 200)
+    assert service.rank()["items"] == before
+
+
+@pytest.mark.parametrize(("model", "ranks"), [("slaterank", 503), (FEEDBACK, 200)])
+def test_a_hung_worker_shows(service, model, ranks):
+    worker = psutil.Process(service.torchserve.live(model).workers[0].pid)
+    worker.suspend()
+    try:
+        service.wait_until(lambda: "hung" in service.problems())
+        assert (service.health(), service.health("/health/ranking")) == (503, ranks)
+    finally:
+        worker.resume()
+    service.wait_until(lambda: service.health() == 200)
+
+
+def test_feedback_that_cannot_be_stored_shows(service):
+    assert service.click("before", "someone", "item").status == 200
+    log = service.project.feedback / "log.sqlite"
+    aside = log.rename(log.with_name("aside"))
+    log.mkdir()
+    try:
+        assert service.click("during", "someone", "item").status == 503
+        service.wait_until(lambda: "Feedback cannot be stored" in service.problems())
+        assert service.health() == 503
+    finally:
+        log.rmdir()
+        aside.rename(log)
+    assert service.click("during", "someone", "item").status == 200
+    service.wait_until(lambda: service.health() == 200)
+
+
+def test_serve_exits_if_its_workers_cannot_start_again(site):
+    site.start()
+    worker = psutil.Process(site.torchserve.live().workers[0].pid)
+    shutil.rmtree(Path(worker.cwd(), "model"))
+    worker.kill()
+    assert site.process.wait(300) == 1
 
 
 def test_acknowledged_feedback_survives_killing_redis_and_the_service(site, service):

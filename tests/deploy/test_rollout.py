@@ -19,6 +19,8 @@ from slaterank.training.dataset import Dataset
 from slaterank.training.export import export
 from slaterank.training.objectives import new_objective
 
+pytestmark = pytest.mark.slow
+
 GUIDE = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
 OWN_SERVERS = GUIDE.partition("## Your own TorchServe")[2]
 CONTEXT = {"device": "phone", "daypart": "evening"}
@@ -37,7 +39,7 @@ def plain(site, redis_url, tmp_path_factory):
     config.write_text(on_free_ports(config.read_text()) + "default_workers_per_model=1\n")
     site.env["SLATERANK_SERVE"] = '{"deadline_ms": 500}'
     with site.project.params_file.open("a") as params:
-        params.write("\n" + on_free_ports(documented("yaml")))
+        params.write(on_free_ports(documented("yaml")).removeprefix("serve:\n"))
     scratch = tmp_path_factory.mktemp("t")
     path = f"{Path(sys.executable).parent}:{site.env['PATH']}"
     site.env |= {"SLATERANK_REDIS_URL": redis_url, "TMPDIR": str(scratch), "PATH": path}
@@ -52,7 +54,7 @@ def plain(site, redis_url, tmp_path_factory):
             process.kill()
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def successor(make_project):
     """A model that scores all items alike. It drops a feature, and changes the kind of another."""
     changes = {"features.context": {"device": "category"}, "features.user.tenure_days": "category"}
@@ -63,6 +65,58 @@ def successor(make_project):
     export(Checkpoint(encoder, objective), None, params.as_schema, project.saved_model)
     Stage.PACKAGE.run(project, params)
     return project
+
+
+def take_outputs(project, source):
+    """As `dvc repro` replaces them."""
+    for outputs in ("artifacts", "dist"):
+        shutil.rmtree(project.root / outputs, ignore_errors=True)
+        shutil.copytree(source.root / outputs, project.root / outputs)
+
+
+def test_restarts_and_kills_leave_the_right_release_live(site, successor):
+    project = site.project
+    site.start()
+    first, bad = site.rank(), load_archive(successor.archive).version
+
+    take_outputs(project, successor)
+    with subprocess.Popen(
+        [sys.executable, "-m", "slaterank", "deploy", "--force"], cwd=project.root
+    ) as deploy:
+        site.wait_until(lambda: any(v.min_workers for v in site.torchserve.versions(which=bad)))
+        deploy.kill()
+    assert "no earlier version" in site.refusal("rollback")
+    assert site.rank()["items"] == first["items"]
+
+    site.restart()  # which judges the new archive
+    assert site.rank()["items"] == first["items"]
+    site.output("deploy", "--force")
+    for outputs in ("artifacts", "dist"):
+        shutil.rmtree(project.root / outputs)
+    site.restart()
+    assert site.rank()["model_version"] == bad
+
+    take_outputs(project, successor)
+    site.output("rollback")
+    assert "was rolled back" in site.refusal("deploy")
+    site.restart()
+    assert site.rank()["items"] == first["items"]
+    assert f"previous  {bad}" in site.run("status").stdout
+
+
+def test_a_restart_takes_a_good_new_archive_and_not_a_broken_one(site, successor, built_project):
+    project = site.project
+    take_outputs(project, successor)
+    site.start()
+    take_outputs(project, built_project)
+    site.restart()
+    assert site.rank()["model_version"] == load_archive(built_project.archive).version
+
+    (project.handlers / "handler.py").write_text("raise ValueError")
+    build_archive(project.saved_model, project.handlers / "handler.py", project.archive)
+    site.restart()
+    assert not site.rank()["degraded"]
+    assert site.click("slate", "someone", "item").status == 200
 
 
 def test_no_request_fails_through_deployments(plain, successor, tmp_path):
@@ -79,9 +133,7 @@ def test_no_request_fails_through_deployments(plain, successor, tmp_path):
         assert "does not load" in plain.refusal("deploy", tmp_path / "corrupt.mar")
         assert "tenure_days" in plain.refusal("deploy", "--force", successor.archive)
 
-        for outputs in ("artifacts", "dist"):  # as `dvc repro` replaces them
-            shutil.rmtree(project.root / outputs)
-            shutil.copytree(successor.root / outputs, project.root / outputs)
+        take_outputs(project, successor)
         assert "clearly worse" in plain.refusal("deploy")
         assert "does not start" in plain.refusal("deploy", "--force", tmp_path / "broken.mar")
         assert {answer["model_version"] for answer in answers} == {old}
@@ -90,7 +142,7 @@ def test_no_request_fails_through_deployments(plain, successor, tmp_path):
         plain.output("deploy", "--force")
         assert plain.rank()["model_version"] == new
         assert [v.model_version for v in plain.torchserve.versions() if v.workers] == [new]
-        assert re.search(f"version +{new}\nprevious +{old}\n", plain.output("status"))
+        assert re.search(f"version +{new}\nprevious +{old}\n", plain.run("status").stdout)
 
         plain.output("rollback")
         assert plain.rank(context=CONTEXT)["items"] == first["items"]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -10,13 +11,16 @@ import pandas as pd
 import psutil
 import pyarrow as pa
 import pytest
-from feast.types import Float64
 
 from slaterank import Ranker, SlaterankError
+from slaterank.config import load_params
+from slaterank.deploy.health import read_metrics
 from slaterank.deploy.metrics import LATENCY_BOUNDS
-from slaterank.deploy.status import read_metrics
 from slaterank.features.connection import url_file
-from slaterank.features.redis_store import Keyspace
+from slaterank.features.keyspace import Keyspace
+from slaterank.features.redis_rows import ViewRows
+
+pytestmark = pytest.mark.slow
 
 
 def by_item(items, task):
@@ -110,12 +114,12 @@ def test_archives_cannot_be_registered_by_url(service):
 
 def test_metrics_count_what_happened(service):
     version = service.rank()["model_version"]
-    before = read_metrics(service.torchserve, version)
+    before = read_metrics(service.torchserve.metrics(), version=version)
     service.rank(user_id="nobody", item_ids=[f"unknown {n}" for n in range(1000)])
     service.post(b"{")
 
     def gained(name):
-        return read_metrics(service.torchserve, version)[name] - before[name]
+        return read_metrics(service.torchserve.metrics(), version=version)[name] - before[name]
 
     service.wait_until(lambda: gained("unknown_items_total") >= 1000 and gained("errors_total"))
     service.wait_until(lambda: gained("feature_age_seconds"))  # the last line of a report
@@ -124,7 +128,11 @@ def test_metrics_count_what_happened(service):
     counts = [count for _, count in sorted((float(le), float(count)) for le, count in buckets)]
     assert len(counts) == len(LATENCY_BOUNDS) + 1
     assert counts == sorted(counts) != [0] * len(counts)
-    assert 0 < read_metrics(service.torchserve, version)["feature_age_seconds"] < 3600
+    assert (
+        0
+        < read_metrics(service.torchserve.metrics(), version=version)["feature_age_seconds"]
+        < 3600
+    )
 
 
 def test_a_click_changes_the_next_ranking(service):
@@ -138,10 +146,11 @@ def test_a_new_item_is_ranked_with_no_deployment(service):
         return by_item(service.rank(item_ids=["fresh", "absent"])["items"], "click")
 
     assert len(set(scores().values())) == 1
-    types = {"length_words": Float64}
+    view = ViewRows(load_params(service.project.params_file), "item_profile")
     row = {"item_id": "fresh", "event_timestamp": datetime.now(UTC), "length_words": 500.0}
     redis = Keyspace(url_file(service.project).read_text())
-    redis.write("item_profile", types, pa.Table.from_pylist([row]))
+    row |= {"category": "new", "publisher": "new", "tags": ["new"]}
+    view.write(redis, pa.Table.from_pylist([row]))
     service.wait_until(lambda: len(set(scores().values())) == 2)
 
 
@@ -153,3 +162,21 @@ def test_bad_feedback_is_a_400(service):
 
 def test_one_project_is_served_once(service):
     assert "served already" in service.refusal("serve", "--port", str(service.port))
+
+
+def test_a_large_body_is_refused_by_its_length_with_or_without_a_token(service):
+    head = "POST /predictions/slaterank HTTP/1.1\r\nHost: x\r\nContent-Length: 4200000\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", service.port), timeout=30) as client:
+        client.sendall(head.encode())
+        assert b" 413 " in client.recv(100)
+
+
+def test_feedback_has_metrics(service):
+    def count(name):
+        return read_metrics(service.torchserve.metrics())[f"feedback_{name}_total"]
+
+    before = {name: count(name) for name in ("posts", "rows", "refused")}
+    huge = {"slate_id": 1, "user_id": 1, "item_id": 1, "outcomes": {"click": 1, "watch": 1e39}}
+    assert service.post({"events": [huge]}, "slaterank_feedback").status == 400
+    assert service.click("counted", "counter", "item").status == 200
+    service.wait_until(lambda: all(count(name) > before[name] for name in before))

@@ -1,14 +1,21 @@
 """Each kind of Redis, for real, on loopback."""
 
+import os
+import select
+import signal
+import socket
+import socketserver
 import subprocess
+import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 import redis
 
 from slaterank.config import load_params
 from slaterank.errors import SlaterankError
+from slaterank.features.breaker import FAILURES_TO_OPEN
 from slaterank.features.connection import connect, describe
 from slaterank.features.online import OnlineFeatures
 from slaterank.features.snapshot import Snapshot
@@ -17,6 +24,7 @@ from slaterank.feedback.live import LiveFeedback
 from slaterank.feedback.materialize import materialize
 
 PASSWORD, ENCODED = "p@ss,=/1", "p%40ss%2C%3D%2F1"
+USERS = [f"user {number}" for number in range(30)]
 
 
 def wait_for(condition):
@@ -100,18 +108,137 @@ def test_sentinel_with_one_of_two_down(start, round_trip, free_port):
     round_trip(f"redis+sentinel://:{ENCODED}@{hosts}/main?sentinel_password=other")
 
 
-def test_a_cluster_of_two(start, round_trip, free_port):
-    buses = free_port(), free_port()
-    (port, one), (other_port, other) = (
-        start("cluster-enabled yes", f"cluster-port {bus}") for bus in buses
-    )
-    one.execute_command("CLUSTER ADDSLOTSRANGE", 0, 8191)
-    other.execute_command("CLUSTER ADDSLOTSRANGE", 8192, 16383)
-    one.execute_command("CLUSTER MEET", "127.0.0.1", other_port, buses[1])
-    wait_for(lambda: all(node.cluster("info")["cluster_state"] == "ok" for node in (one, other)))
+@pytest.fixture
+def cluster(start, free_port):
+    """Starts two shards, and returns the port and the client of each."""
+
+    def run():
+        buses = free_port(), free_port()
+        (_, one), (other_port, other) = shards = [
+            start("cluster-enabled yes", f"cluster-port {bus}") for bus in buses
+        ]
+        one.execute_command("CLUSTER ADDSLOTSRANGE", 0, 8191)
+        other.execute_command("CLUSTER ADDSLOTSRANGE", 8192, 16383)
+        one.execute_command("CLUSTER MEET", "127.0.0.1", other_port, buses[1])
+        wait_for(lambda: all(n.cluster("info")["cluster_state"] == "ok" for n in (one, other)))
+        return shards
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def crowd(logs):
+    return logs.project([r for u in USERS for r in logs.slate(u, u, 0, {f"of {u}": None})])
+
+
+def on_cluster(project, port, timeout_s=1):
+    url = f"redis+cluster://:{ENCODED}@127.0.0.1:{port}"
+    materialize(project, Snapshot(project.root), url)
+    return url, OnlineFeatures(load_params(project.params_file), url, timeout_s)
+
+
+def unavailable(online):
+    """The users who cannot be read. No other may be wrong."""
+    missed = []
+    for user in USERS:
+        try:
+            assert online.user(user)["recent_items"] == [f"of {user}"]
+        except FeaturesUnavailableError:
+            missed.append(user)
+    return missed
+
+
+@pytest.mark.slow
+def test_a_cluster_of_two(cluster, round_trip):
+    (port, _), _ = cluster()
     round_trip(f"redis+cluster://:{ENCODED}@127.0.0.1:{port}")
-    assert one.dbsize() > 0
-    assert other.dbsize() > 0
+
+
+@pytest.mark.slow
+def test_either_shard_is_noticed_when_emptied_and_is_refilled(cluster, crowd):
+    shards = cluster()
+    url, online = on_cluster(crowd, shards[0][0])
+    for _, shard in shards:
+        shard.flushall()
+        assert 0 < len(unavailable(online)) < len(USERS)
+        assert not online.status().whole
+        with LiveFeedback(crowd, url) as live:
+            assert live.catch_up()
+        assert unavailable(online) == []
+        assert online.status().whole
+
+
+@pytest.mark.slow
+def test_a_frozen_shard_is_waited_for_a_few_times_and_the_other_goes_on(
+    cluster, crowd, monkeypatch
+):
+    (port, _), (_, other) = cluster()
+    _, online = on_cluster(crowd, port, 0.3)
+    waits = []
+
+    def note(what):
+        if threading.current_thread() is threading.main_thread():
+            waits.append(what)
+
+    def read_response(*arguments, real=redis.Connection.read_response, **options):
+        try:
+            return real(*arguments, **options)
+        except redis.TimeoutError:
+            note("timeout")
+            raise
+
+    def sleep(seconds, real=time.sleep):
+        note("sleep")
+        real(seconds)
+
+    server = other.info()["process_id"]
+    os.kill(server, signal.SIGSTOP)
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(redis.Connection, "read_response", read_response)
+            patch.setattr(time, "sleep", sleep)
+            assert FAILURES_TO_OPEN < len(unavailable(online)) < len(USERS)
+    finally:
+        os.kill(server, signal.SIGCONT)
+    assert waits == ["timeout"] * FAILURES_TO_OPEN
+    wait_for(lambda: unavailable(online) == [])
+
+
+@pytest.mark.slow
+def test_a_cluster_that_moves_behind_its_address_is_found_again(cluster, crowd, free_port):
+    old, new, address = cluster(), cluster(), free_port()
+    with forwarded(address, old[0][0]):
+        url, online = on_cluster(crowd, address)
+        live = LiveFeedback(crowd, url)
+        assert live.catch_up()
+        assert unavailable(online) == []
+    for _, shard in old:
+        os.kill(shard.info()["process_id"], signal.SIGKILL)
+    with forwarded(address, new[0][0]), live:
+        wait_for(live.catch_up)
+        wait_for(lambda: unavailable(online) == [])
+
+
+@contextmanager
+def forwarded(port, target):
+    """A stable address, as a load balancer gives."""
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with suppress(OSError), socket.create_connection(("127.0.0.1", target)) as server:
+                peers = {self.request: server, server: self.request}
+                while data := (source := select.select(list(peers), [], [])[0][0]).recv(65536):
+                    peers[source].sendall(data)
+
+    class Server(socketserver.ThreadingTCPServer):
+        allow_reuse_address = daemon_threads = True
+
+    with Server(("127.0.0.1", port), Relay) as relay:
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        try:
+            yield
+        finally:
+            relay.shutdown()
 
 
 @pytest.mark.parametrize(

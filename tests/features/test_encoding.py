@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slaterank.config import parse_params
-from slaterank.errors import SlaterankError
 from slaterank.features.encoder_fit import fit_encoder
 from slaterank.features.encoding import Encoder
 from slaterank.features.fields import Bins, Vocabulary
@@ -72,7 +71,7 @@ def fitted(folder, values, kind="number", task="binary", held_out=None, **featur
         (project.joined_slates, {"slate_id": slates, "user_id": slates}),
     ):
         path.mkdir(parents=True)
-        pq.write_table(pa.table(table), path / "part.parquet")
+        pq.write_table(pa.table(table), path / "part-00000.parquet")
     features |= {"item": {"x": kind}, "history": {"statistics": False}}
     tasks = {"y": {"column": "y", "kind": task}}
     return fit_encoder(project, parse_params({"features": features, "tasks": tasks}))
@@ -103,6 +102,14 @@ def test_a_vocabulary_has_the_commonest_values_of_the_training_rows(tmp_path):
     assert fitted(tmp_path / "two", values, "category", max_values=2).item[1].values == [*"cb"]
 
 
-def test_a_graded_task_with_too_many_levels_says_what_to_set(tmp_path):
-    with pytest.raises(SlaterankError, match=r"tasks\.y\.kind to regression"):
-        fitted(tmp_path, [1.0] * 30, task="graded")
+def test_stray_levels_of_a_graded_task_stop_nothing(tmp_path):
+    assert len(fitted(tmp_path, [1.0] * 30, task="graded").outcomes[0].levels) == 20
+
+
+@pytest.mark.parametrize(
+    "spellings", [["True", "TRUE", "true"], ["5.0", "5", " 5"]], ids=["flag", "whole"]
+)
+def test_the_spellings_of_a_category_share_a_row_and_those_of_an_id_do_not(spellings):
+    for logged in spellings:
+        assert Vocabulary("member", 1, ["other", logged]).look_up(spellings) == [3, 3, 3]
+        assert Vocabulary("item_id", 1, [logged]).look_up(spellings).count(2) == 1

@@ -2,6 +2,7 @@ import json
 import random
 import resource
 import sqlite3
+import stat
 import subprocess
 import sys
 import time
@@ -19,10 +20,11 @@ from hypothesis import strategies as st
 from slaterank.config import load_params
 from slaterank.database import connect
 from slaterank.errors import SlaterankError
-from slaterank.features.feedback_log import FeedbackLog, with_feedback
+from slaterank.features.feedback_log import FeedbackLog
 from slaterank.features.in_memory import SnapshotFeatures
+from slaterank.features.merging import merged, separate_slates
 from slaterank.features.online import OnlineFeatures
-from slaterank.features.redis_store import Keyspace
+from slaterank.features.redis_rows import ViewRows
 from slaterank.features.snapshot import Snapshot
 from slaterank.feedback import publication
 from slaterank.feedback.live import FeedbackUnavailableError, LiveFeedback
@@ -60,8 +62,15 @@ def ingested(project, rows):
     """The rows with the project's feedback, as the next `dvc repro` reads them."""
     with connect() as db:
         db.register("logged", rows)
-        relation = with_feedback(db, project, load_params(project.params_file), "logged")
-        return db.table(relation).order("slate_id, position").to_arrow_table().to_pylist()
+        schema = load_params(project.params_file)
+        FeedbackLog(project.feedback).load(db, schema, "feedback", {})
+        separate_slates(db, "logged", "feedback")
+        return (
+            db.sql(merged(schema, "logged", "feedback"))
+            .order("slate_id, position")
+            .to_arrow_table()
+            .to_pylist()
+        )
 
 
 @pytest.fixture
@@ -174,13 +183,13 @@ def test_a_materialization_never_sets_a_user_back(
     project, live, online, logs, redis_url, monkeypatch
 ):
     live.post(outcome("old", "u", "a", logs.at(0), click=1))  # this leaves the stamp as it was
-    write, seen = Keyspace.write, []
+    write, seen = ViewRows.write, []
 
     def watched(*arguments):
         write(*arguments)
         seen.append(online.user("u")["user_click_rate"])
 
-    monkeypatch.setattr(Keyspace, "write", watched)
+    monkeypatch.setattr(ViewRows, "write", watched)
     serve(project, redis_url)
     assert set(seen) == {0.5}
 
@@ -264,8 +273,12 @@ def test_a_full_disk_refuses_feedback_whole_and_reads_go_on(project, live, onlin
         (shown("s", "u", ["a"], context={"os": "x"}), "context.os"),
         (outcome("s", "u", "a", clicks=1), r"events\[0\].outcomes.clicks` is not a task"),
         (outcome("s", "u", "a", click=2), "is binary"),
+        (outcome("s", "u", "a", click=1, watch=1e39), r"<= 1e\+30.*outcomes"),
+        (outcome("s", 10**1001, "a", click=1), "1,000 digits"),
+        (shown("s", "u", ["a"], context={"device": "x" * 200_001}), "context.device"),
+        (shown("s", "u", range(2000), context={"device": "x" * 100_000}), "16,000,000 characters"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_bad_feedback_is_refused_with_its_cause(unchanged, body, cause):
     with LiveFeedback(unchanged, None) as live, pytest.raises(RequestError, match=cause):
@@ -293,3 +306,38 @@ def test_a_log_of_a_later_format_is_left_alone(project, live):
         log.execute("PRAGMA user_version = 2")
     with pytest.raises(SlaterankError, match="has format 2"):
         live.post(shown("t", "u", ["c"]))
+
+
+def test_the_log_and_its_journal_are_their_owners_alone(project, live):
+    live.post(shown("s", "u", ["c"]))
+    assert {stat.S_IMODE(file.stat().st_mode) for file in project.feedback.iterdir()} == {0o600}
+
+
+def test_suffixes_are_added_until_no_slate_has_two_users(project, live, logs):
+    live.post(shown("old", "thief", ["a"]))
+    logged = logs.slate("old", "u", 0, {"a": None}) + logs.slate("old/thief", "v", 0, {"a": None})
+    rows = ingested(project, logs.table(logged))
+    assert len({row["slate_id"] for row in rows}) == len(rows) == 3
+
+
+def test_an_absurd_outcome_that_an_earlier_release_stored_is_set_aside(project, live, online, logs):
+    [row] = logs.slate("huge", "u", 1, {"c": 1e39})
+    live.store(logs.table([row]).drop_columns("split"))
+    assert live.post(outcome("next", "u", "a", click=1, watch=5)).applied
+    assert live.catch_up()
+    assert online.user("u")["user_watch_rate"] == 5
+    assert live.condition()["set_aside"] == 1
+
+
+def test_its_condition_tells_of_a_log_that_cannot_be_written(project, live):
+    live.post(shown("s", "u", ["c"]))
+    assert (live.condition()["failing"], live.condition()["backlog"]) == (False, 0)
+    log = FeedbackLog(project.feedback).path
+    whole = log.read_bytes()
+    log.write_bytes(b"not a database" * 100)
+    with pytest.raises(FeedbackUnavailableError):
+        live.post(shown("t", "u", ["c"]))
+    assert live.condition()["failing"]
+    log.write_bytes(whole)
+    live.post(shown("t", "u", ["c"]))
+    assert not live.condition()["failing"]

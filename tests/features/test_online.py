@@ -15,8 +15,10 @@ from slaterank.features import parts
 from slaterank.features.connection import url_file
 from slaterank.features.in_memory import SnapshotFeatures
 from slaterank.features.online import OnlineFeatures
-from slaterank.features.snapshot import Snapshot, take_snapshot
+from slaterank.features.redis_rows import ViewRows
+from slaterank.features.snapshot import Snapshot
 from slaterank.features.source import FeaturesUnavailableError
+from slaterank.feedback.live import LiveFeedback
 from slaterank.feedback.materialize import materialize
 
 USERS = ["0", "null", "o'c", "ü"]
@@ -123,18 +125,17 @@ def test_a_changed_value_under_an_equal_stamp_is_written_and_a_future_row_is_not
 
 def test_a_value_of_another_type_is_unknown(project, redis_url):
     serve(project, redis_url)
-    tasks = load_params(project.params_file).tasks
-    online = OnlineFeatures(
-        Schema(features={"user": {"group": "number"}}, tasks=tasks), redis_url, 1
-    )
+    schema = load_params(project.params_file).as_schema.model_dump()
+    schema["features"]["user"] = {"group": "number"}
+    online = OnlineFeatures(Schema(**schema), redis_url, 1)
     assert online.user("0")["group"] is None
     assert online.user("0")["user_impressions"] > 0
-    assert "user_profile:group" in online.status().missing
+    assert online.status().missing == ["user_profile:group"]
 
 
 def test_a_snapshot_outlives_the_next_run(logs, redis_url, tmp_path):
     project = logs.project(logs.slate("1", "u", 0, {"a": None}))
-    snapshot = take_snapshot(project, tmp_path / "kept")
+    snapshot = Snapshot(project.root).copy_into(tmp_path / "kept")
     logs.rewrite(project, logs.slate("1", "u", 0, {"b": None}))
     materialize(project, snapshot, redis_url)
     assert OnlineFeatures(snapshot.queries.of, redis_url, 1).user("u")["recent_items"] == ["a"]
@@ -167,3 +168,83 @@ def test_an_unreachable_redis_gives_one_line_without_the_password(project, free_
     with pytest.raises(SlaterankError, match=r"^Redis at 127\.0\.0\.1:\d+ did not") as raised:
         serve(project, f"redis://:secret@127.0.0.1:{free_port()}")
     assert "secret" not in str(raised.value)
+
+
+CLICK = {"column": "clicked", "kind": "binary"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"tasks": {"click": CLICK}},
+        {"tasks.watch.given": None},
+        {"features.history.recent_items": 2},
+        {"features.user": {}},
+    ],
+    ids=str,
+)
+def test_each_model_reads_its_own_features_through_a_deploy_and_a_rollback(
+    logs, plain, redis_url, change
+):
+    rows = logs.slate("1", "u", 0, {"a": 5.0, "b": None})
+    old = logs.project(rows)
+    newer = (
+        rows + logs.slate("2", "u", 9, {"c": None, "d": 1.0}) + logs.slate("3", "v", 9, {"d": 1.0})
+    )
+    new = logs.project(newer, **change)
+    before = plain((online := serve(old, redis_url)).user("u"))
+    assert serve(new, redis_url).user("u")["recent_items"][-1] == "d"
+    during = plain(online.user("u"))
+    assert during["group"] == "gu"
+    assert len(during["recent_items"]) == len(during["recent_watch"])
+    assert during == before or "features.user" in change  # newer history that fits is read
+    assert plain(serve(old, redis_url).user("u")) == before
+
+
+def test_nothing_is_read_by_halves_while_an_emptied_redis_refills(
+    project, plain, redis_url, monkeypatch
+):
+    online = serve(project, redis_url)
+    whole, write, seen = plain(online.user("0")), ViewRows.write, []
+    items(online)
+    redis.from_url(redis_url).flushall()
+
+    def watched(*arguments):
+        write(*arguments)
+        assert not items(online)
+        try:
+            seen.append(plain(online.user("0")))
+        except FeaturesUnavailableError:
+            seen.append(None)
+
+    monkeypatch.setattr(ViewRows, "write", watched)
+    with LiveFeedback(project, redis_url) as live:
+        assert live.catch_up()
+    assert seen == [None, None, None, whole]
+    assert items(online) == items(SnapshotFeatures(project))
+    assert online.user("nobody") is None
+
+
+def test_a_redis_that_evicts_features_is_refused(project, redis_url):
+    redis.from_url(redis_url).config_set("maxmemory-policy", "allkeys-lru")
+    with pytest.raises(SlaterankError, match=r"allkeys-lru.*noeviction"):
+        serve(project, redis_url)
+
+
+@pytest.mark.parametrize("other", ["myshop", "shop2", "shop:x", "hop"])
+def test_teardown_erases_its_own_project_and_no_other(logs, redis_url, monkeypatch, other):
+    project, client = logs.project(logs.random_slates(0)), redis.from_url(redis_url)
+    client.set("a key of the user's shop", 1)
+    serve(project, f"{redis_url}?project={other}")
+    theirs = set(client.keys())
+    serve(project, f"{redis_url}?project=shop")
+    monkeypatch.setenv("SLATERANK_REDIS_URL", f"{redis_url}?project=shop")
+    FeatureStore(str(project.feature_repo)).teardown()
+    assert set(client.keys()) == theirs
+
+
+def test_features_that_are_older_than_the_logs_make_no_snapshot(logs, tmp_path):
+    project, later = (logs.project(logs.random_slates(seed)) for seed in (0, 1))
+    later.impressions.replace(project.impressions)
+    with pytest.raises(SlaterankError, match="older than the logs"):
+        Snapshot(project.root).copy_into(tmp_path)

@@ -4,6 +4,8 @@ import json
 import shlex
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,11 +15,13 @@ from slaterank.errors import SlaterankError
 from slaterank.project import Project
 
 if TYPE_CHECKING:
+    from slaterank.deploy.rollout import Rollout
     from slaterank.deploy.state import State
 
 app = typer.Typer()
 
 BUSY = "Another deploy or rollback is under way: wait for it to end."
+STATUS_SECONDS = 0.5
 
 
 @app.command(epilog="Example: slaterank serve --port 9000")
@@ -29,18 +33,21 @@ def serve(
         bool, typer.Option("--once", help="Print one user's ranking, then stop.")
     ] = False,
 ) -> None:
-    """Run Redis and TorchServe with the project's archive, until Ctrl-C.
+    """Run Redis and TorchServe with the live release, until Ctrl-C.
 
+    A new archive in dist/ takes its place if it passes the checks of `deploy`.
     With SLATERANK_REDIS_URL set, that Redis is used and none is started.
     """
-    from slaterank.config import load_params
+    from slaterank.config import load_serve
     from slaterank.deploy.service import run_service, sample_request
 
     project = Project(Path.cwd())
-    settings = load_params(project.params_file).serve
+    settings = load_serve(project.params_file)
     _unwind_on_signals(0)
     typer.echo("Starting the service...", err=True)
     with run_service(project, settings, port) as service:
+        for note in service.notes:
+            typer.echo(note, err=True)
         address = f"{service.torchserve.addresses.inference}/predictions/slaterank"
         typer.echo(f"Version {service.version} is ready at {address}")
         request = sample_request(project)
@@ -49,7 +56,7 @@ def serve(
             _print_ranking(service.torchserve.predict(request))
             return
         typer.echo(f"Try, in another terminal: slaterank rank {shlex.quote(request['user_id'])}")
-        for event in service.watch():
+        for event in service.supervisor.watch():
             typer.echo(event, err=True)
 
 
@@ -102,52 +109,53 @@ def deploy(
     An archive that does not load, answer and find its features takes no traffic. Nor does a
     model that is clearly worse than the live one on held-out slates.
     """
-    from slaterank.config import load_params
-    from slaterank.ranking.loading import load_archive
-
-    state = _state()
-    torchserve, redis_url = state.torchserve(), state.redis_url()
-    settings = load_params(state.project.params_file).serve
-    archive = archive or state.project.archive
-    model = load_archive(archive)
-
-    from slaterank.deploy.gate import pass_gate
-    from slaterank.deploy.rollout import Rollout
-    from slaterank.deploy.service import worker_count
-
-    _unwind_on_signals(1)
-    with state.exclusively("deploy", BUSY):
-        rollout, live = Rollout(state, torchserve, redis_url), torchserve.live()
-        if live and live.model_version != model.version and not force:
-            typer.echo(pass_gate(state.project, rollout.model_of(live), model, settings.tolerance))
-        rollout.deploy(archive, model, live.min_workers if live else worker_count(settings))
-        rollout.start_feedback()
-    typer.echo(f"Version {model.version} is live, with the project's current features.")
+    with _rollout() as rollout:
+        for note in rollout.deploy(archive or rollout.project.archive, force=force):
+            typer.echo(note)
+        typer.echo(
+            f"Version {rollout.traffic.version} is live, with the project's current features."
+        )
 
 
 @app.command(epilog="Example: slaterank rollback")
 def rollback() -> None:
     """Move the running service back to the version before the live one."""
+    with _rollout() as rollout:
+        typer.echo(f"Version {rollout.roll_back()} is live again.")
+
+
+@app.command(epilog="Example: slaterank status || echo unwell")
+def status() -> None:
+    """Show the version, workers, feedback, Redis and features. Exit with 1 if any is unwell."""
+    from slaterank.deploy.health import examine
+    from slaterank.deploy.releases import Releases
+
+    state = _state()
+    torchserve, record = state.torchserve(STATUS_SECONDS), Releases(state.project).read()
+    health = examine(torchserve, state.redis_url(), record, STATUS_SECONDS)
+    for name, value in [*health.facts.items(), *(("problem", p) for p in health.problems)]:
+        typer.echo(f"{name:<10}{value}")
+    raise typer.Exit(1 if health.problems else 0)
+
+
+@contextmanager
+def _rollout() -> Iterator["Rollout"]:
+    from slaterank.config import load_serve
+
     state = _state()
     torchserve, redis_url = state.torchserve(), state.redis_url()
+    settings = load_serve(state.project.params_file)
 
     from slaterank.deploy.rollout import Rollout
+    from slaterank.deploy.service import worker_count
+    from slaterank.deploy.torchserve import FEEDBACK
+    from slaterank.deploy.traffic import Traffic
 
     _unwind_on_signals(1)
-    with state.exclusively("deploy", BUSY):
-        typer.echo(f"Version {Rollout(state, torchserve, redis_url).roll_back()} is live again.")
-
-
-@app.command(epilog="Example: slaterank status")
-def status() -> None:
-    """Show the version, workers, Redis, the age of the features and degraded answers."""
-    state = _state()
-    torchserve, redis_url = state.torchserve(), state.redis_url()
-
-    from slaterank.deploy.status import describe_service
-
-    for name, value in describe_service(torchserve, redis_url).items():
-        typer.echo(f"{name:<10}{value}")
+    traffic = Traffic(torchserve, worker_count(settings))
+    with state.exclusively("deploy", BUSY), state.rolling_out():
+        yield Rollout(state.project, traffic, redis_url, settings.tolerance)
+        traffic.wait_for_workers(FEEDBACK)
 
 
 def _state() -> "State":

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
@@ -13,6 +13,8 @@ from slaterank.config.model import Model, Tune
 from slaterank.config.schema import Schema
 from slaterank.config.serve import Serve
 from slaterank.errors import SlaterankError
+
+Sections = TypeVar("Sections", bound=BaseModel)
 
 
 class Params(Schema):
@@ -33,10 +35,23 @@ class Params(Schema):
         return Schema(features=self.features, tasks=self.tasks)
 
 
+class _ServeAlone(BaseModel):
+    serve: Serve = Serve()
+
+
 def load_params(path: Path) -> Params:
+    return parse_params(_read(path))
+
+
+def load_serve(path: Path) -> Serve:
+    """A mistake in another section stops the pipeline, and must not stop the service."""
+    return _parse(_ServeAlone, _read(path)).serve
+
+
+def _read(path: Path) -> object:
     """Read the file as DVC does, as YAML 1.2 with no repeated keys."""
     try:
-        return parse_params(YAML(typ="safe", pure=True).load(path.read_bytes()))
+        return YAML(typ="safe", pure=True).load(path.read_bytes())
     except FileNotFoundError:
         raise SlaterankError(
             f"There is no {path}: run this in a project folder, or make one with `slaterank init`."
@@ -46,8 +61,12 @@ def load_params(path: Path) -> Params:
 
 
 def parse_params(values: object) -> Params:
+    return _parse(Params, values)
+
+
+def _parse(sections: type[Sections], values: object) -> Sections:
     try:
-        return Params.model_validate(values)
+        return sections.model_validate(values)
     except ValidationError as error:
         raise SlaterankError("\n".join(map(_explain, error.errors()))) from None
 

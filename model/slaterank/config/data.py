@@ -11,12 +11,9 @@ from pydantic import (
     model_validator,
 )
 
+from slaterank.config.limits import MAX_SLATE_ITEMS
 from slaterank.config.news import News
 from slaterank.config.section import Section
-
-MAX_SLATE_ITEMS = 2_000
-MAX_LIST_VALUES = 2_000
-MAX_CELL_CHARACTERS = 200_000
 
 Table = Literal["impressions", "users", "items", "events"]
 

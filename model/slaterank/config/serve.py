@@ -30,6 +30,6 @@ class Serve(Section):
     refresh_seconds: float = Field(default=1, ge=0.05)
     """How often each worker takes in new and changed items."""
     tolerance: NonNegativeFloat = 0.005
-    """The share of the live model's AUC or MAE by which a new one may be worse and be deployed."""
+    """The share by which a new model may be worse than the live one, in any measure of the gate."""
     torchserve: Addresses | None = None
     """A TorchServe that you run, for `deploy`, `rollback`, `status`, `token` and `rank`."""

@@ -4,6 +4,7 @@ import duckdb
 
 from slaterank import columns
 from slaterank.config import Params
+from slaterank.config.limits import MAX_LEVELS
 from slaterank.config.schema import Feature, Side
 from slaterank.data.expected import key_of
 from slaterank.data.impressions import load_impressions
@@ -13,7 +14,9 @@ from slaterank.data.profiles import Profile
 from slaterank.data.source import Source
 from slaterank.data.splits import split_after_feedback, split_of_logged_row
 from slaterank.errors import SlaterankError
-from slaterank.features.feedback_log import merged, with_feedback
+from slaterank.features.feedback_log import FeedbackLog
+from slaterank.features.merging import merged, separate_slates
+from slaterank.features.outliers import Ranges, credible_ranges, set_aside
 from slaterank.progress import track
 from slaterank.project import Project
 
@@ -50,16 +53,50 @@ def read_tables(intake: Intake) -> list[Profile]:
     return profiles
 
 
-def build_impressions(intake: Intake, project: Project) -> None:
-    """Make `impressions`, with the feedback and the splits, and the table `slates`."""
-    db, params = intake.db, intake.params
+def build_impressions(intake: Intake, project: Project) -> Ranges:
+    """Make `impressions`, with the feedback and the splits, and the tables `feedback` and `slates`.
+
+    Return the ranges outside which outcomes were set aside.
+    """
+    db, params, note = intake.db, intake.params, intake.findings.note
+    loaded = FeedbackLog(project.feedback).load(db, params, "feedback", {})
+    labels = ", ".join(map(columns.label, params.tasks))
+    every_row = f"(SELECT {labels} FROM rows UNION ALL SELECT {labels} FROM feedback)"
+    ranges = credible_ranges(db, params, every_row)
+    absurd = sum(set_aside(db, params, table, ranges) for table in ("rows", "feedback"))
+    note(
+        loaded.set_aside + absurd, "rows had an outcome far beyond all others, which was set aside"
+    )
+    _refuse_many_levels(intake)
     _merge_repeats(db, params)
-    relation = with_feedback(db, project, params, "logged")
+    relation = _take_in_feedback(intake) if loaded.rows else "logged"
     db.execute(
         f"CREATE TABLE slates AS SELECT slate_id, shown_at FROM {relation} WHERE position = 0"
     )
+    split = split_after_feedback(db, params, relation)
     db.execute(f"""CREATE VIEW impressions AS SELECT {", ".join(_stored(params))} FROM (
-        SELECT * REPLACE ({split_after_feedback(db, params.split)} AS split) FROM {relation})""")
+        SELECT * REPLACE ({split} AS split) FROM {relation})""")
+    return ranges
+
+
+def _take_in_feedback(intake: Intake) -> str:
+    db, keys = intake.db, "user_id, slate_id, item_id"
+    separate_slates(db, "logged", "feedback")
+    db.execute(f"CREATE TEMP VIEW with_feedback AS {merged(intake.params, 'logged', 'feedback')}")
+    cut = db.sql(f"SELECT DISTINCT {keys} FROM feedback ANTI JOIN with_feedback USING ({keys})")
+    full = "impressions of the feedback were set aside, as their slate had reached its limit"
+    intake.findings.note(cut.shape[0], full)
+    return "with_feedback"
+
+
+def _refuse_many_levels(intake: Intake) -> None:
+    for name, task in intake.params.tasks.items():
+        levels = f"SELECT count(DISTINCT {columns.label(name)}) FROM rows"
+        if task.kind == "graded" and intake.db.sql(levels).fetchall()[0][0] > MAX_LEVELS:
+            raise SlaterankError(
+                f"A graded task has 2 to {MAX_LEVELS} levels, and the column `{task.column}` "
+                f"has more: set tasks.{name}.kind to regression."
+            )
 
 
 def _merge_repeats(db: duckdb.DuckDBPyConnection, params: Params) -> None:
@@ -78,7 +115,7 @@ def _merge_repeats(db: duckdb.DuckDBPyConnection, params: Params) -> None:
     for piece in track(range(pieces), "Forming slates"):
         rows = f"FROM pieces WHERE _piece = {piece}"
         db.execute(f"CREATE OR REPLACE VIEW reports AS SELECT * EXCLUDE (_piece, split) {rows}")
-        slates = f"({merged(params, 'nothing', 'reports')}) merged"
+        slates = f"({merged(params, 'nothing', 'reports', capped=False)}) merged"
         if params.split.by == "column":
             given = f"SELECT slate_id, item_id, min(split) AS _given {rows} GROUP BY ALL"
             slates += f" JOIN ({given}) USING (slate_id, item_id)"

@@ -14,13 +14,13 @@ from great_expectations.expectations.expectation_configuration import Expectatio
 
 from slaterank import columns
 from slaterank.config import Params
-from slaterank.config.data import MAX_SLATE_ITEMS, Expectation
+from slaterank.config.data import Expectation
+from slaterank.config.limits import MAX_OUTCOME, MAX_SLATE_ITEMS
 from slaterank.data.facts import Fact
 from slaterank.data.findings import EXAMPLES, Findings
 from slaterank.evaluation.data_records import Check
 
 BATCH_ROWS = 1_000_000
-LARGEST_OUTCOME = 1e30  # training is in float32
 
 
 class Judge:
@@ -50,7 +50,9 @@ def check_facts(judge: Judge, facts: Sequence[Fact]) -> Iterator[Check]:
     suite = [_between(str(n), fact.least, fact.most) for n, fact in enumerate(facts)]
     for fact, result in zip(facts, judge(frame, suite), strict=True):
         failed = not result.success
-        yield Check(fact.name, fact.column, not failed, int(failed), fact.problem * failed)
+        yield Check(
+            fact.name, fact.column, not failed, int(failed), fact.problem * failed, stops=fact.stops
+        )
 
 
 def check_rows(judge: Judge, impressions: Path, params: Params) -> Iterator[Check]:
@@ -67,8 +69,8 @@ def check_rows(judge: Judge, impressions: Path, params: Params) -> Iterator[Chec
             test = _expect("column_values_to_be_in_set", column=label, value_set=[0, 1])
             suite[f"outcomes of {name} are 0 or 1", task.column] = test
         else:
-            test = _between(label, -LARGEST_OUTCOME, LARGEST_OUTCOME)
-            suite[f"outcomes of {name} are within ±{LARGEST_OUTCOME}", task.column] = test
+            test = _between(label, -MAX_OUTCOME, MAX_OUTCOME)
+            suite[f"outcomes of {name} are within ±{MAX_OUTCOME}", task.column] = test
     read = [columns.SLATE, columns.POSITION, columns.SHOWN_AT, *map(columns.label, params.tasks)]
     failures = dict.fromkeys(suite, 0)
     first: dict[tuple[str, str], str] = {}
@@ -80,7 +82,7 @@ def check_rows(judge: Judge, impressions: Path, params: Params) -> Iterator[Chec
                 first.setdefault(key, batch[columns.SLATE][row].as_py())
     for (name, column), count in failures.items():
         problem = (
-            f"Column `{column}`: {count:,} impressions of the logs or the feedback break the rule "
+            f"Column `{column}`: {count:,} impressions break the rule "
             f"that {name}, first in slate {first.get((name, column))!r}; correct them or the task."
         )
         yield Check(name, column, not count, count, problem * bool(count))

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import duckdb
+import pandas as pd
 
 from slaterank import columns
 from slaterank.config import Params
-from slaterank.config.schema import SIDES
+from slaterank.config.schema import SIDES, Feature, Side
 from slaterank.data.leaks import GIVES_AWAY, telling
 from slaterank.database import identifier, scan
 from slaterank.project import Project
@@ -22,13 +23,14 @@ class Fact(NamedTuple):
     least: float | None
     most: float | None
     problem: str
+    stops: bool = True
 
 
 def measure(db: duckdb.DuckDBPyConnection, project: Project, params: Params) -> list[Fact]:
     for name in ("impressions", "user", "item"):
         path = project.impressions if name == "impressions" else project.profiles(name)
         db.sql(f"FROM {scan(path)}").create_view(name)
-    return [*_splits(db, params), *_coverage(db, params), *_leaks(db, params)]
+    return [*_splits(db, params), *_coverage(db, params), *_leaks(db, project, params)]
 
 
 def _splits(db: duckdb.DuckDBPyConnection, params: Params) -> Iterator[Fact]:
@@ -73,10 +75,11 @@ def _coverage(db: duckdb.DuckDBPyConnection, params: Params) -> Iterator[Fact]:
             yield Fact("the feature has values", feature.name, count, 1, None, problem)
 
 
-def _leaks(db: duckdb.DuckDBPyConnection, params: Params) -> Iterator[Fact]:
+def _leaks(db: duckdb.DuckDBPyConnection, project: Project, params: Params) -> Iterator[Fact]:
     """An attribute that never changes cannot follow the outcomes, however well it predicts them."""
     [(size,)] = db.sql("SELECT count(*) FROM impressions").fetchall()
-    db.execute(f"""CREATE TABLE sample AS FROM impressions
+    db.execute(f"""CREATE TABLE sample AS
+        SELECT *, slate_id IN (FROM {scan(project.fed_slates)}) AS _fed FROM impressions
         WHERE hash(slate_id, item_id) % {size // LEAK_SAMPLE + 1} = 0""")
     labels = ", ".join(map(columns.label, params.tasks))
     for side in SIDES:
@@ -90,17 +93,28 @@ def _leaks(db: duckdb.DuckDBPyConnection, params: Params) -> Iterator[Fact]:
                 rows += f""" ASOF LEFT JOIN {identifier(side)} p
                     ON s.{side}_id = p.{side}_id AND shown_at >= event_timestamp"""
             cell += "" if feature.kind == "number" else "::VARCHAR"
-            frame = db.sql(f"""SELECT {cell} AS feature, {labels} FROM {rows}
+            frame = db.sql(f"""SELECT {cell} AS feature, _fed, {labels} FROM {rows}
                 ORDER BY hash(slate_id, s.item_id)""").df()
-            for name, task in params.tasks.items():
-                score = telling(frame["feature"], frame[columns.label(name)], task.kind == "binary")
-                problem = (
-                    f"{_logs(params)}, column `{feature.name}`: it gives away the label of "
-                    f"`tasks.{name}` (alone it scores {score:.2f} of 1); "
-                    f"remove it from `features.{side}`."
-                )
-                fact = f"the feature does not give away {name}"
-                yield Fact(fact, feature.name, score, None, GIVES_AWAY, problem)
+            for name in params.tasks:
+                yield _leak(params, side, feature, name, frame)
+
+
+def _leak(params: Params, side: Side, feature: Feature, task: str, frame: pd.DataFrame) -> Fact:
+    """Feedback cannot be corrected, so a leak that the logs do not have stops nothing."""
+
+    def score_on(rows: pd.DataFrame) -> float:
+        binary = params.tasks[task].kind == "binary"
+        return telling(rows["feature"], rows[columns.label(task)], binary)
+
+    score = score_on(frame)
+    logged = score <= GIVES_AWAY or score_on(frame[~frame["_fed"]]) > GIVES_AWAY
+    problem = (
+        f"{_logs(params) if logged else 'The feedback'}, column `{feature.name}`: it gives away "
+        f"the label of `tasks.{task}` (alone it scores {score:.2f} of 1); "
+        f"remove it from `features.{side}`."
+    )
+    fact = f"the feature does not give away {task}"
+    return Fact(fact, feature.name, score, None, GIVES_AWAY, problem, stops=bool(logged))
 
 
 def _logs(params: Params) -> str:

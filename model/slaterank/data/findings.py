@@ -73,7 +73,7 @@ class Findings:
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
     def stop_if_failed(self) -> None:
-        if not all(check.passed for check in self.checks):
+        if any(check.stops and not check.passed for check in self.checks):
             raise DataError(self.checks)
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import duckdb
 
 from slaterank.config import Params
-from slaterank.config.data import MAX_CELL_CHARACTERS, Table
+from slaterank.config.data import Table
+from slaterank.config.limits import MAX_CELL_CHARACTERS
 from slaterank.data.expected import keep_expected, key_of
 from slaterank.data.files import Part
 from slaterank.data.findings import Findings

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from slaterank.config.data import MAX_SLATE_ITEMS
+from slaterank.config.limits import MAX_SLATE_ITEMS
 from slaterank.data.source import Rule, Source
 from slaterank.data.values import read_list
 

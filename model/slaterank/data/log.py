@@ -23,7 +23,10 @@ def read_rows(intake: Intake, source: Source, logged: Mapping[Side, Sequence[Fea
     slates.check_slates(source, params)
     for side, attributes in logged.items():
         for feature in attributes:
+            checked = len(findings.checks)
             slates.check_steady(source, params, side, feature)
+            if side != "context" and len(findings.checks) == checked:
+                slates.check_lasting(source, side, feature)
     if "events" in intake.tables:
         read_events(intake, apart, slated=impressions.slate_column(params) in source.columns)
         attach_events(intake, apart)

@@ -2,7 +2,7 @@
 
 from slaterank import columns
 from slaterank.config import Params
-from slaterank.config.data import MAX_SLATE_ITEMS
+from slaterank.config.limits import MAX_SLATE_ITEMS
 from slaterank.config.schema import Feature, Side
 from slaterank.data.impressions import slate_column
 from slaterank.data.source import Rule, Source
@@ -10,6 +10,9 @@ from slaterank.database import identifier
 
 TOLERATED_GROUPS = 2
 TOLERATED_SHARE = 0.01
+SAMPLE_ROWS = 500_000
+CLOSEST_SHARE, LEAST_PAIRS = 0.25, 20
+LASTING = 0.2  # the most that an attribute moves between showings, as a share of its spread
 SLATE_ID = "user_id || '@' || epoch_us(shown_at)"
 
 
@@ -58,11 +61,49 @@ def check_steady(source: Source, params: Params, side: Side, feature: Feature) -
         source.findings.note(rows, f"impressions disagree on `{feature.name}` {within}")
         return
     trouble = (
-        f"is one of several values {within}, so the column was not known before ranking "
-        f"and may give away the label; remove it from `features.{side}`"
+        f"is one of several values {within}, so it is no attribute, and may give away the label; "
+        f"remove it from `features.{side}`, or list it under `features.candidate` if it is known "
+        "before ranking"
     )
     value = f"{column}::VARCHAR"
     source.check([Rule("features precede ranking", feature.name, value, unsteady, trouble)], "rows")
+
+
+def check_lasting(source: Source, side: Side, feature: Feature) -> None:
+    """The service has an attribute's last value, so that must tell its next one.
+
+    Showings of one user or item that are closest in time are compared with showings at random.
+    A price or a counter hardly moves between them. A retrieval score moves nearly as much.
+    """
+    key, column = f"{side}_id", identifier(feature.column)
+    value, distance = f"hash({column})", "({0} <> {1})::INT"
+    if feature.kind == "number":
+        value, distance = f"percent_rank() OVER (ORDER BY {column})", "abs({0} - {1})"
+    every = source.count(table="rows") // SAMPLE_ROWS + 1
+    [(pairs, near, anywhere)] = source.db.sql(f"""
+        WITH showings AS (
+            SELECT {key} AS _id, shown_at, {value} AS _value FROM (
+                SELECT {key}, min(shown_at) AS shown_at, min({column}) AS {column} FROM rows
+                WHERE {column} IS NOT NULL AND hash({key}) % {every} = 0 GROUP BY {key}, slate_id
+            )
+        ), steps AS (
+            SELECT shown_at - lag(shown_at) OVER own AS _gap,
+                {distance.format("_value", "lag(_value) OVER own")} AS _near,
+                {distance.format("_value", "lag(_value) OVER mixed")} AS _anywhere
+            FROM showings WINDOW own AS (PARTITION BY _id ORDER BY shown_at, _value),
+                mixed AS (ORDER BY hash(_id, shown_at, _value))
+        )
+        SELECT count(_near), avg(_near), (SELECT avg(_anywhere) FROM steps) FROM steps
+        WHERE _gap <= (SELECT quantile_disc(_gap, {CLOSEST_SHARE}) FROM steps)
+    """).fetchall()
+    if pairs >= LEAST_PAIRS and near > LASTING * anywhere:
+        home = "`features.candidate`" + " or `features.context`" * (side == "user")
+        problem = (
+            f"{source.name}, column `{feature.name}`: it differs from one showing of the same "
+            f"{side} to the next, and the service would have only its last value; remove it from "
+            f"`features.{side}`, or list it under {home} if it is known before ranking."
+        )
+        source.findings.refuse("attributes last", feature.name, problem)
 
 
 def _cut(source: Source, size: int) -> None:

@@ -5,6 +5,7 @@ from itertools import accumulate
 import duckdb
 
 from slaterank import columns
+from slaterank.config import Params
 from slaterank.config.data import Split
 
 
@@ -19,13 +20,28 @@ def split_of_logged_row(split: Split) -> str:
     return _cut(draw, [str(share) for share in _ends(split)])
 
 
-def split_after_feedback(db: duckdb.DuckDBPyConnection, split: Split) -> str:
-    """By time, feedback takes its turn in the table `slates`. Otherwise its new rows train."""
-    if split.by != "time":
+def split_after_feedback(db: duckdb.DuckDBPyConnection, params: Params, relation: str) -> str:
+    """By time, feedback takes its turn in the table `slates`. Otherwise its new rows train.
+
+    A flood of feedback with no clicks could leave a split nothing to learn from or to measure.
+    The splits then begin where they would without it.
+    """
+    if params.split.by != "time":
         return f"coalesce(split, '{columns.TRAIN}')"
-    [(slates,)] = db.sql("SELECT count(*) FROM slates").fetchall()
-    ordered = "SELECT epoch_us(shown_at) FROM slates ORDER BY shown_at"
-    places = [min(round(slates * end), slates - 1) for end in _ends(split)]
+    split = _by_time(db, params.split, "slates")
+    if relation == "logged":
+        return split
+    usable = " AND ".join(f"min({n}) < max({n})" for n in map(columns.label, params.tasks))
+    found = db.sql(f"SELECT {split} FROM {relation} GROUP BY 1 HAVING {usable}").fetchall()
+    if len(found) == len(columns.SPLITS):
+        return split
+    return _by_time(db, params.split, "(FROM logged WHERE position = 0)")
+
+
+def _by_time(db: duckdb.DuckDBPyConnection, split: Split, slates: str) -> str:
+    [(count,)] = db.sql(f"SELECT count(*) FROM {slates}").fetchall()
+    ordered = f"SELECT epoch_us(shown_at) FROM {slates} ORDER BY shown_at"
+    places = [min(round(count * end), count - 1) for end in _ends(split)]
     starts = [db.sql(f"{ordered} LIMIT 1 OFFSET {place}").fetchall()[0][0] for place in places]
     return _cut("epoch_us(shown_at)", starts)
 

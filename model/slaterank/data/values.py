@@ -7,7 +7,7 @@ from typing import NamedTuple
 import duckdb
 
 from slaterank import columns
-from slaterank.config.data import MAX_LIST_VALUES
+from slaterank.config.limits import MAX_ID_CHARACTERS, MAX_LIST_VALUES, MAX_OUTCOME
 from slaterank.config.schema import Feature, Task
 from slaterank.data.source import Rule, Source
 from slaterank.database import literal
@@ -36,6 +36,9 @@ def read_id(source: Source, name: str, required: bool = True) -> Reading:
     raw, value = source.columns[name], read_category(source, name).value
     rounded = "has been rounded as a number; export the column as text"
     rules = [Rule("ids have all their digits", name, raw, f"is_rounded({raw})", rounded)]
+    unfit = f"len({raw}) > {MAX_ID_CHARACTERS} OR contains({raw}, chr(0))"
+    trouble = f"is over {MAX_ID_CHARACTERS:,} characters or holds a NUL, so is no id; correct it"
+    rules.append(Rule("ids are within the limit", name, raw, unfit, trouble))
     if required:
         trouble = "is not an id; fill it in or remove the row"
         rules.append(Rule("every row has an id", name, raw, f"{raw} IS NULL", trouble))
@@ -65,12 +68,15 @@ def read_time(source: Source, name: str, required: bool = True) -> Reading:
         value, unsettled = _settle(source, *orders)
         trouble = f"may have the day or the month first; {remedy}"
         rules.append(Rule("dates are unambiguous", name, raw, unsettled, trouble))
-    unread = f"{value} IS NULL" + ("" if required else f" AND {raw} IS NOT NULL")
+    vague = f"has_vague_zone({raw})"
+    unread = f"{value} IS NULL AND coalesce(NOT {vague}, {required})"
+    zones = "has a time zone that could be several; write an offset, or a name like Europe/London"
     latest = literal((datetime.now(UTC) + CLOCK_SLACK).isoformat())
     future = "lies in the future, and would block later online writes; correct it"
     early = f"{value} < '1970-01-01'"
     rules += [
         Rule("times can be read", name, raw, unread, f"is not a time; correct it or {remedy}"),
+        Rule("time zones are unambiguous", name, raw, vague, zones),
         Rule("no time is in the future", name, raw, f"{value} > {latest}", future),
         Rule("no time is before 1970", name, raw, early, "lies before 1970; correct it"),
     ]
@@ -126,8 +132,9 @@ def read_outcome(source: Source, name: str, task: Task) -> Reading:
         rule = Rule("outcomes are yes or no", name, raw, unread, trouble)
         return Reading(f"as_flag({raw})::DOUBLE", [rule])
     value, rules = read_number(source, name)
-    endless = f"isinf(try_cast({raw} AS DOUBLE))"
-    rules.append(Rule("outcomes are finite", name, raw, endless, "is not finite; correct it"))
+    huge = f"isinf(try_cast({raw} AS DOUBLE)) OR abs({value}) > {MAX_OUTCOME}"
+    trouble = f"is not finite, or is beyond the limit of {MAX_OUTCOME}; correct it"
+    rules.append(Rule("outcomes are finite", name, raw, huge, trouble))
     if task.kind == "binary":
         value = f"({value} >= {task.threshold})::DOUBLE"
     return Reading(value, rules)

@@ -33,8 +33,35 @@ END));
 -- A spreadsheet's 1.77E+12 has lost the digits that tell times, or ids, apart.
 CREATE OR REPLACE MACRO is_rounded(text) AS regexp_full_match(text, '-?\d[.,]\d+E\+\d\d');
 
+-- The name of a zone that follows a time of day, as in `10:00:00 Europe/Paris`; else empty.
+CREATE OR REPLACE MACRO zone_of(text) AS
+    CASE WHEN contains(text, ' ') AND regexp_matches(text, ':\d.* [A-Za-z][\w/+:-]+$')
+        THEN regexp_replace(regexp_extract(text, '\S+$'), '^[AaPp][Mm]$', '') ELSE '' END;
+
+-- The hours ahead of UTC of the abbreviations that have one meaning. BST, CST and IST have several.
+CREATE OR REPLACE MACRO hours_of(zone) AS MAP {
+    'UTC': 0, 'GMT': 0, 'WET': 0, 'WEST': 1, 'CET': 1, 'CEST': 2, 'EET': 2, 'EEST': 3, 'MSK': 3,
+    'HKT': 8, 'SGT': 8, 'JST': 9, 'KST': 9, 'AEST': 10, 'AEDT': 11, 'NZST': 12, 'NZDT': 13,
+    'EDT': -4, 'EST': -5, 'MDT': -6, 'MST': -7, 'PDT': -7, 'PST': -8, 'HST': -10
+}[upper(zone)];
+
+CREATE OR REPLACE MACRO has_vague_zone(text) AS CASE
+    WHEN text IS NULL THEN NULL
+    WHEN zone_of(text) = '' THEN false
+    ELSE regexp_full_match(zone_of(text), '[A-Za-z]{2,5}') AND hours_of(zone_of(text)) IS NULL
+END;
+
+-- DuckDB's cast keeps a named zone for the rows after it, so it is never given one.
+CREATE OR REPLACE MACRO in_zone(local, zone) AS CASE
+    WHEN hours_of(zone) IS NOT NULL THEN timezone('UTC', local - to_hours(hours_of(zone)))
+    ELSE try(timezone(zone, local))
+END;
+
 CREATE OR REPLACE MACRO as_time(text) AS CASE
-    WHEN regexp_matches(text, '^\d{4}[-/]') THEN try_cast(text AS TIMESTAMPTZ)
+    WHEN regexp_matches(text, '^\d{4}[-/]') THEN CASE
+        WHEN zone_of(text) = '' THEN try_cast(text AS TIMESTAMPTZ)
+        ELSE in_zone(try_cast(regexp_replace(text, ' +\S+$', '') AS TIMESTAMP), zone_of(text))
+    END
     WHEN regexp_full_match(text, '\d+([.,]\d+)?|\d\.\d{12,}[eE]\+\d+')
         THEN from_epoch(try_cast(replace(text, ',', '.') AS DOUBLE), text)
 END;

@@ -1,5 +1,6 @@
 """A worker's metrics. TorchServe takes one log line per value, so they are summed here first."""
 
+import os
 import socket
 import sys
 import time
@@ -8,6 +9,7 @@ from collections.abc import Mapping
 from itertools import accumulate
 
 PREFIX = "slaterank_"
+SHARED_GAUGES = ("feature_age_seconds",)
 LATENCY_BOUNDS = (0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
 
 
@@ -23,7 +25,8 @@ class Metrics:
         self._latencies[bisect_left(LATENCY_BOUNDS, seconds)] += 1
 
     def flush(self, totals: Mapping[str, int], gauges: Mapping[str, float]) -> None:
-        """Send what the running `totals` and the latency histogram have gained, and `gauges`."""
+        """Send what the running `totals` and the latency histogram have gained, and this
+        worker's `gauges`."""
         counters = {(f"{name}_total", ""): total for name, total in totals.items()}
         if any(self._latencies):
             buckets = zip([*LATENCY_BOUNDS, "+Inf"], accumulate(self._latencies[:]), strict=True)
@@ -33,7 +36,11 @@ class Metrics:
             for key, total in counters.items()
             if total != self._sent.get(key)
         ]
-        lines += [self._line(name, "", "GAUGE", value) for name, value in gauges.items()]
+        gauges, worker = {"heartbeat_seconds": time.time(), **gauges}, f",worker:{os.getpid()}"
+        lines += [
+            self._line(name, "" if name in SHARED_GAUGES else worker, "GAUGE", value)
+            for name, value in gauges.items()
+        ]
         self._sent = counters
         sys.stdout.write("".join(lines))
         sys.stdout.flush()

@@ -3,7 +3,9 @@
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from slaterank.config.serve import Addresses
@@ -11,7 +13,7 @@ from slaterank.deploy.processes import HOST, Child, find_program, is_listening
 from slaterank.errors import SlaterankError
 
 PORTS = 10
-MANAGEMENT, METRICS, GRPC_INFERENCE, GRPC_MANAGEMENT, REDIS, WORKERS = range(1, 7)
+MANAGEMENT, METRICS, GRPC_INFERENCE, GRPC_MANAGEMENT, REDIS, HEALTH, WORKERS = range(1, 8)
 
 
 class RedisServer:
@@ -43,6 +45,27 @@ class RedisServer:
         return child
 
 
+class Scratch:
+    """Java's temporary folder. Sockets need its short path, and the system may empty it at any
+    time, so the unpacked models lie in `folder`, behind a link that can be made again."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="slaterank-"))
+        self._models = folder.resolve() / "models"
+        self._models.mkdir()
+        self.mend()
+
+    def mend(self) -> None:
+        self.path.mkdir(0o700, parents=True, exist_ok=True)
+        if self.path.lstat().st_uid != os.getuid():
+            raise SlaterankError(f"Another user has taken {self.path}: start the service again.")
+        with suppress(FileExistsError):
+            (self.path / "models").symlink_to(self._models)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+
+
 def addresses_at(port: int, folder: Path) -> Addresses:
     return Addresses(
         inference=f"http://{HOST}:{port}",
@@ -57,10 +80,7 @@ def addresses_at(port: int, folder: Path) -> Addresses:
 def start_torchserve(
     handlers: Path, port: int, folder: Path, scratch: Path, env: Mapping[str, str]
 ) -> Child:
-    """Start TorchServe with no model. Its keys, logs and copies of archives go into `folder`.
-
-    `scratch` takes the workers' sockets, so its path must be short.
-    """
+    """Start TorchServe with no model. Its keys, logs and copies of archives go into `folder`."""
     java = find_program("java", "Java 17 or later")
     addresses = addresses_at(port, folder)
     ports = {
@@ -87,5 +107,5 @@ def start_torchserve(
     command += ["--ts-config", config, "--log-config", log_config]
     inherited = {k: v for k, v in os.environ.items() if k not in ("JAVA_HOME", "TS_CONFIG_FILE")}
     path = os.pathsep.join([str(java.parent), os.environ.get("PATH", os.defpath)])
-    own = {"PATH": path, "TEMP": str(scratch), "TMPDIR": str(scratch)}
+    own = {"PATH": path, "TEMP": str(scratch), "TMPDIR": str(folder.resolve())}
     return Child(command, folder / "torchserve.out", {**inherited, **own, **env})

@@ -3,13 +3,11 @@
 import os
 import secrets
 import shutil
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import joblib
 import pyarrow.parquet as pq
@@ -17,30 +15,30 @@ import pyarrow.parquet as pq
 from slaterank.columns import ITEM, USER
 from slaterank.config.serve import Serve
 from slaterank.deploy import servers
-from slaterank.deploy.processes import Child, is_listening, require_free
+from slaterank.deploy.health import examine
+from slaterank.deploy.health_server import serve_health
+from slaterank.deploy.processes import is_listening, require_free
+from slaterank.deploy.releases import Releases
 from slaterank.deploy.state import PROJECT_VARIABLE, SETTINGS_VARIABLE, State, write_private
-from slaterank.deploy.torchserve import RANKING, TorchServe
-from slaterank.errors import SlaterankError
+from slaterank.deploy.torchserve import FEEDBACK, TorchServe
+from slaterank.deploy.traffic import Traffic
 from slaterank.features.connection import URL_VARIABLE, url_file
 from slaterank.project import Project
-from slaterank.ranking.loading import load_archive
+
+if TYPE_CHECKING:
+    from slaterank.deploy.supervisor import Supervisor
+
+LEAST_PATIENCE_S = 30
+HEALTH_SECONDS = 2
 
 
 @dataclass(frozen=True)
 class Service:
     version: str
+    notes: list[str]  # on which archive was started, and why
     torchserve: TorchServe
     redis_url: str
-    frontend: Child
-    own_redis: servers.RedisServer | None
-
-    def watch(self) -> Iterator[str]:
-        """Keep our own Redis alive, and tell of each restart. The feedback worker refills it."""
-        while self.frontend.alive:
-            if self.own_redis and self.own_redis.revive():
-                yield "Redis had stopped, and was started again."
-            time.sleep(0.25)
-        raise SlaterankError(f"TorchServe has stopped; see the logs in {self.frontend.log.parent}.")
+    supervisor: "Supervisor"
 
 
 def worker_count(settings: Serve) -> int:
@@ -48,8 +46,10 @@ def worker_count(settings: Serve) -> int:
 
 
 def sample_request(project: Project) -> dict[str, Any]:
-    """A request for a user of the logs, with some of the items in them."""
-    batches = pq.ParquetFile(project.impressions).iter_batches(1000, columns=[USER, ITEM])
+    """A request for a user of the live release's logs, with some of the items in them."""
+    live = Releases(project).live
+    logs = (Project(live.folder) if live else project).impressions
+    batches = pq.ParquetFile(logs).iter_batches(1000, columns=[USER, ITEM])
     logged = next(batches).to_pydict()
     candidates = list(dict.fromkeys(logged[ITEM]))[:10]
     return {"user_id": logged[USER][0], "item_ids": candidates, "top_k": 5}
@@ -58,13 +58,11 @@ def sample_request(project: Project) -> dict[str, Any]:
 @contextmanager
 def run_service(project: Project, settings: Serve, port: int) -> Iterator[Service]:
     """A service that is ready, on the ports from `port` up, until the block ends."""
-    state = State(project)
-    model = load_archive(project.archive)
+    state, releases, began = State(project), Releases(project), time.monotonic()
     with ExitStack() as stack:
         stack.enter_context(state.exclusively("serve", "This project is being served already."))
         require_free(range(port, port + servers.PORTS))
-        for folder in (state.service, state.snapshots):
-            shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(state.service, ignore_errors=True)
         state.service.mkdir(0o700)
         addresses = servers.addresses_at(port, state.service)
         torchserve = TorchServe(addresses, project.root)
@@ -80,23 +78,36 @@ def run_service(project: Project, settings: Serve, port: int) -> Iterator[Servic
             redis_url = own_redis.url
         write_private(url_file(project), redis_url)
 
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slaterank-")))
+        scratch = servers.Scratch(state.service)
+        stack.callback(scratch.remove)
         env = {
             URL_VARIABLE: redis_url,
             PROJECT_VARIABLE: str(project.root.resolve()),
             SETTINGS_VARIABLE: settings.model_dump_json(),
         }
-        frontend = servers.start_torchserve(project.handlers, port, state.service, scratch, env)
+        frontend = servers.start_torchserve(
+            project.handlers, port, state.service, scratch.path, env
+        )
         stack.callback(frontend.stop)
 
         from slaterank.deploy.rollout import Rollout  # Feast is imported while Java starts
+        from slaterank.deploy.supervisor import Supervisor
 
-        rollout = Rollout(state, torchserve, redis_url)
-        rollout.load_features(model)
+        traffic = Traffic(torchserve, worker_count(settings))
+        rollout = Rollout(project, traffic, redis_url, settings.tolerance)
         frontend.wait_until(lambda: is_listening(port + servers.METRICS), "TorchServe")
-        rollout.register(project.archive, model.version)
-        torchserve.scale(RANKING, model.version, worker_count(settings))
-        rollout.start_feedback()
-        rollout.wait_for_workers(RANKING, model.version)
+        with state.rolling_out():
+            notes = rollout.start()
+        traffic.wait_for_workers(FEEDBACK)
         write_private(state.addresses_file, addresses.model_dump_json())
-        yield Service(model.version, torchserve, redis_url, frontend, own_redis)
+
+        hasty = TorchServe(addresses, project.root, HEALTH_SECONDS)
+        stack.enter_context(
+            serve_health(
+                port + servers.HEALTH,
+                lambda: examine(hasty, redis_url, releases.read(), HEALTH_SECONDS),
+            )
+        )
+        patience_s = max(LEAST_PATIENCE_S, 2 * (time.monotonic() - began))
+        supervisor = Supervisor(rollout, frontend, own_redis, scratch, patience_s)
+        yield Service(str(traffic.version), notes, torchserve, redis_url, supervisor)

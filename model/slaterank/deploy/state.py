@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from slaterank.config import load_params
+from slaterank.config import load_serve
 from slaterank.config.serve import Addresses
 from slaterank.deploy.torchserve import TorchServe
 from slaterank.errors import SlaterankError
@@ -33,11 +33,6 @@ class State:
         """Written once the service is ready."""
         return self.service / "addresses.json"
 
-    @property
-    def snapshots(self) -> Path:
-        """The features that each registered version was deployed with, in a folder each."""
-        return self.project.state / "versions"
-
     @contextmanager
     def exclusively(self, job: str, refusal: str) -> Iterator[None]:
         """The lock goes with its process, so a crash leaves none behind."""
@@ -51,30 +46,34 @@ class State:
         finally:
             lock.release()
 
+    def rolling_out(self) -> FileLock:
+        """Held by whoever changes the releases, or what TorchServe and Redis have of them."""
+        return self._lock("rollout")
+
     @property
     def is_serving(self) -> bool:
         if not self.service.is_dir():
             return False
         try:
-            with self._lock("serve").acquire(timeout=0.1, poll_interval=0.02):
+            with self._lock("serve").acquire(timeout=0.02, poll_interval=0.01):
                 return False
         except Timeout:
             return True
 
-    def torchserve(self) -> TorchServe:
+    def torchserve(self, timeout_s: float = 120) -> TorchServe:
         """That of `slaterank serve` if it is running, else the one that `params.yaml` names."""
         if self.is_serving:
             if not self.addresses_file.exists():
                 raise SlaterankError("The service is starting: try again once it says it is ready.")
             addresses = Addresses.model_validate_json(self.addresses_file.read_bytes())
-        elif named := load_params(self.project.params_file).serve.torchserve:
+        elif named := load_serve(self.project.params_file).torchserve:
             addresses = named
         else:
             raise SlaterankError(
                 "No service is running for this project: start `slaterank serve`, "
                 "or name your own TorchServe under `serve.torchserve` in params.yaml."
             )
-        return TorchServe(addresses, self.project.root)
+        return TorchServe(addresses, self.project.root, timeout_s)
 
     def redis_url(self) -> str:
         from slaterank.features.connection import URL_VARIABLE, url_file

@@ -53,9 +53,9 @@ class Version(msgspec.Struct, rename="camel"):
 
 
 class TorchServe:
-    def __init__(self, addresses: Addresses, root: Path) -> None:
+    def __init__(self, addresses: Addresses, root: Path, timeout_s: float = 120) -> None:
         """Relative paths in `addresses` start from `root`."""
-        self.addresses = addresses
+        self.addresses, self._timeout_s = addresses, timeout_s
         self.key_file = root / addresses.key_file
         self.model_store = root / addresses.model_store
 
@@ -82,11 +82,6 @@ class TorchServe:
     def live(self, model: str = RANKING) -> Version | None:
         """The version that takes the traffic."""
         return next(iter(self.versions(model, "")), None)
-
-    def standby(self) -> list[Version]:
-        """The ranking versions that are registered and take no traffic."""
-        live = self.live()
-        return [v for v in self.versions() if live and v.model_version != live.model_version]
 
     def versions(self, model: str = RANKING, which: str = "all") -> list[Version]:
         try:
@@ -119,7 +114,7 @@ class TorchServe:
         headers = {"Authorization": f"Bearer {self.key(key)}"} if key else {}
         try:
             response = urllib3.request(
-                method, url, json=body, headers=headers, retries=False, timeout=120
+                method, url, json=body, headers=headers, retries=False, timeout=self._timeout_s
             )
         except urllib3.exceptions.HTTPError:
             raise SlaterankError(

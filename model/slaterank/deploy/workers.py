@@ -9,8 +9,8 @@ import socket
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -38,6 +38,7 @@ NOT_JSON = "Send the body as JSON, with the header `Content-Type: application/js
 FLUSH_SECONDS = 1.0
 FEEDBACK_NICENESS = 10
 RANKING_COUNTERS = ("requests", "errors", "degraded", "unknown_users", "unknown_items")
+FEEDBACK_COUNTERS = ("posts", "rows", "refused", "failures")
 
 
 class RankingWorker:
@@ -50,6 +51,7 @@ class RankingWorker:
         self._counts = self._ranker.counts
         self._metrics = Metrics(model.version)
         self._updated_at: float | None = None
+        self._degraded = False
         _repeat(self._refresh, settings.refresh_seconds)
         _repeat(self._report, FLUSH_SECONDS)
 
@@ -72,31 +74,60 @@ class RankingWorker:
         return response
 
     def _refresh(self) -> None:
-        with suppress(FeaturesUnavailableError):
+        try:
             self._ranker.refresh()
-            self._updated_at = self._features.status().updated_at or self._updated_at
+            status = self._features.status()
+        except FeaturesUnavailableError:
+            self._degraded = True
+        else:
+            self._degraded = bool(status.missing) or not status.whole
+            self._updated_at = status.updated_at or self._updated_at
 
     def _report(self) -> None:
-        age = {"feature_age_seconds": time.time() - self._updated_at} if self._updated_at else {}
-        self._metrics.flush({name: self._counts[name] for name in RANKING_COUNTERS}, age)
+        gauges: dict[str, float] = {"degraded": self._degraded}
+        if self._updated_at:
+            gauges["feature_age_seconds"] = time.time() - self._updated_at
+        self._metrics.flush({name: self._counts[name] for name in RANKING_COUNTERS}, gauges)
 
 
 class FeedbackWorker:
     """It runs in a process of its own, which gives way to those that rank."""
 
-    def __init__(self, project: Project, redis_url: str) -> None:
+    def __init__(self, project: Project, redis_url: str, version: str) -> None:
         from slaterank.feedback.live import LiveFeedback
 
         os.nice(FEEDBACK_NICENESS)
         self._state = State(project)
         self._feedback = LiveFeedback(project, redis_url)
         self._feedback.start()
+        self._metrics = Metrics(version)
+        self._counts: Counter[str] = Counter()
+        self._condition: dict[str, float] = {}
+        _repeat(self._look, FLUSH_SECONDS)
+        _repeat(self._report, FLUSH_SECONDS)
 
     def respond(self, bodies: list[bytes | None], request_ids: list[str]) -> list[Response]:
         """A batch shares one update of Redis, which is most of what a small post costs."""
         sent = [body for body in bodies if body is not None]
         results = iter(self._feedback.post_together(sent, self._state.context_names()))
-        return [_response(RequestError(NOT_JSON) if b is None else next(results)) for b in bodies]
+        answers = [RequestError(NOT_JSON) if body is None else next(results) for body in bodies]
+        for answer in answers:
+            self._counts["posts"] += 1
+            if isinstance(answer, RequestError):
+                self._counts["refused" if answer.status < 500 else "failures"] += 1
+            else:
+                self._counts["rows"] += answer.new
+        return list(map(_response, answers))
+
+    def _look(self) -> None:
+        """Apart from `_report`, whose heartbeat must not wait for Redis."""
+        self._condition = self._feedback.condition()
+
+    def _report(self) -> None:
+        self._metrics.flush(
+            {f"feedback_{name}": self._counts[name] for name in FEEDBACK_COUNTERS},
+            {f"feedback_{name}": value for name, value in self._condition.items()},
+        )
 
 
 def start_worker(context: Any) -> RankingWorker | FeedbackWorker:
@@ -111,7 +142,7 @@ def start_worker(context: Any) -> RankingWorker | FeedbackWorker:
         folder = Path(context.system_properties["model_dir"], MODEL_FOLDER)
         worker = RankingWorker(folder, redis_url, project)
     elif project:
-        worker = FeedbackWorker(project, redis_url)
+        worker = FeedbackWorker(project, redis_url, context.manifest["model"]["modelVersion"])
     else:
         raise SlaterankError(f"For feedback, start TorchServe with {PROJECT_VARIABLE} set.")
     gc.freeze()

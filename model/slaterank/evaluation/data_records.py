@@ -22,6 +22,7 @@ class Check(msgspec.Struct):
     failures: int = 0  # how many rows, or splits, break it
     problem: str = ""  # if it failed: a sentence with file, column, rows and remedy
     examples: list[Example] = []
+    stops: bool = True  # whether its failure ends the run
 
 
 class SplitSummary(msgspec.Struct):

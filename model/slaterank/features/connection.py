@@ -1,6 +1,7 @@
 """From one URL to a Redis client: a single server, Sentinel or Cluster, with or without TLS."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 from urllib.parse import parse_qs, urlsplit
@@ -42,10 +43,11 @@ def namespace(url: str) -> str:
     return parse_qs(urlsplit(url).query).get("project", ["slaterank"])[0]
 
 
-def connect(url: str, timeout_s: float) -> Redis:
-    """A client that never retries. Only a cluster's client connects before its first command."""
+def connect(url: str, timeout_s: float, known: Sequence[tuple[str, int]] = ()) -> Redis:
+    """A client that never retries. Only a cluster's client connects before its first command,
+    to a node of the URL or to one that is `known`."""
     try:
-        return _client(url, timeout_s)
+        return _client(url, timeout_s, known)
     except (KeyError, TypeError, ValueError):
         raise SlaterankError(
             f"{URL_VARIABLE} is not understood: write redis://[user:password@]host:port[/db], "
@@ -54,7 +56,7 @@ def connect(url: str, timeout_s: float) -> Redis:
         ) from None
 
 
-def _client(url: str, timeout_s: float) -> Redis:
+def _client(url: str, timeout_s: float, known: Sequence[tuple[str, int]]) -> Redis:
     parts = urlsplit(url)
     scheme, _, topology = parts.scheme.partition("+")
     tls = {"redis": False, "rediss": True}[scheme]
@@ -71,15 +73,15 @@ def _client(url: str, timeout_s: float) -> Redis:
         "socket_connect_timeout": timeout_s,
         "retry": Retry(NoBackoff(), 0),
         "ssl": tls,
-        **parse_url(f"redis://{login}{at}{path}?{parts.query}"),  # type: ignore[no-untyped-call]
+        **parse_url(f"redis://{login}{at}{path}?{parts.query}"),
     }
     options.pop("project", None)
     if topology == "cluster":
-        known = [ClusterNode(*node) for node in nodes]  # type: ignore[no-untyped-call]
-        return cast(Redis, RedisCluster(startup_nodes=known, **options))
+        seeds = [ClusterNode(*node) for node in (*nodes, *known)]
+        return cast(Redis, RedisCluster(startup_nodes=seeds, **options))
     if topology == "sentinel":
         own = {"username": None, "password": options.pop("sentinel_password", None), "db": 0}
-        sentinel: Any = Sentinel(nodes, sentinel_kwargs=options | own, **options)  # type: ignore[no-untyped-call]
+        sentinel: Any = Sentinel(nodes, sentinel_kwargs=options | own, **options)
         return cast(Redis, sentinel.master_for(master))
     [(host, port)] = nodes
     return Redis(host, port, **options)

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from slaterank import columns
 from slaterank.config import Params
+from slaterank.config.limits import MAX_LEVELS
 from slaterank.config.schema import Feature, Side, Task
 from slaterank.database import connect, identifier, scan
 from slaterank.errors import SlaterankError
 from slaterank.features.encoding import Encoder
-from slaterank.features.fields import PADDING, Bins, Field, Vocabulary, floats
+from slaterank.features.fields import PADDING, Bins, Field, Vocabulary, floats, spelling
 from slaterank.features.parts import parts
 from slaterank.nn.layout import Outcome
 from slaterank.project import Project
@@ -19,7 +21,6 @@ from slaterank.project import Project
 BINS = 32
 SAMPLE_ROWS = 200_000  # behind the edges of bins and the scale of outcomes
 MAX_LIST_WIDTH = 16
-MAX_LEVELS = 20
 
 
 def fit_encoder(project: Project, params: Params, earlier: Encoder | None = None) -> Encoder:
@@ -97,14 +98,20 @@ class _Side:
             longest = self.db.sql(f"SELECT max(len({name})) FROM {self.rows}").fetchall()[0][0]
             field.width = min(longest or 1, MAX_LIST_WIDTH)
             name = f"unnest({name}[:{field.width}])"
-        common = self.db.sql(f"""
-            SELECT value FROM (SELECT {name} AS value, "#rows" FROM {self.rows})
-            WHERE value IS NOT NULL GROUP BY value HAVING sum("#rows") >= {features.min_count}
-            ORDER BY sum("#rows") DESC, value LIMIT {features.max_values}
+        counted = self.db.sql(f"""
+            SELECT value, sum("#rows")::BIGINT AS rows
+            FROM (SELECT {name} AS value, "#rows" FROM {self.rows}) WHERE value <> '' GROUP BY value
         """).to_arrow_table()
-        field.values = [*dict.fromkeys(common["value"].to_pylist() + earlier)][
-            : features.max_values
-        ]
+        if not field.holds_ids:
+            spelt = pa.array(map(spelling, counted["value"].to_pylist()), pa.string())
+            counted = counted.set_column(0, "value", spelt)
+        common = self.db.from_arrow(counted).query(
+            "counted",
+            f"""SELECT value FROM counted GROUP BY value HAVING sum(rows) >= {features.min_count}
+            ORDER BY sum(rows) DESC, value LIMIT {features.max_values}""",
+        )
+        values = common.to_arrow_table()["value"].to_pylist()
+        field.values = [*dict.fromkeys(values + earlier)][: features.max_values]
 
     def _cut(self, field: Bins) -> None:
         values = field.numbers(self.sample)
@@ -123,9 +130,10 @@ class _Side:
         values = np.sort(floats(sample.to_arrow_table()[0].combine_chunks()))
         levels = []
         if task.kind == "graded":
-            found = self.db.sql(f"SELECT DISTINCT {label} {observed} LIMIT {MAX_LEVELS + 1}")
+            found = self.db.sql(f"""SELECT {label} {observed} GROUP BY 1
+                ORDER BY count(*) DESC, 1 LIMIT {MAX_LEVELS}""")  # feedback may bring stray ones
             levels = sorted(level for (level,) in found.fetchall())
-            if not 2 <= len(levels) <= MAX_LEVELS:
+            if len(levels) < 2:
                 raise SlaterankError(
                     f"A graded task has 2 to {MAX_LEVELS} levels, and the column `{task.column}` "
                     f"does not: set tasks.{name}.kind to regression."

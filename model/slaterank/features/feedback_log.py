@@ -1,4 +1,4 @@
-"""The durable log of feedback, and the one rule that merges it with logged impressions."""
+"""The durable log of feedback."""
 
 import sqlite3
 from collections.abc import Collection, Iterator
@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -16,10 +16,11 @@ from slaterank import columns
 from slaterank.config.schema import Schema
 from slaterank.database import identifier, literal
 from slaterank.errors import SlaterankError
-from slaterank.project import Project
+from slaterank.features.outliers import Ranges, set_aside
 
 FORMAT = 1
 _PAGE = 100_000  # rows per read: a reader holds up the writer, so it never stays long
+_PAGE_CHARACTERS = 32_000_000
 _TABLES = f"""
     CREATE TABLE IF NOT EXISTS events (
         number INTEGER PRIMARY KEY, user_id TEXT NOT NULL, digest INTEGER NOT NULL,
@@ -27,7 +28,14 @@ _TABLES = f"""
     );
     PRAGMA user_version = {FORMAT};
 """
+# On macOS, only `fullfsync` gets data past the drive's cache.
+_DURABLE = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"
 _SQL_TYPES = {"category": "VARCHAR", "categories": "VARCHAR[]", "number": "DOUBLE"}
+
+
+class Loaded(NamedTuple):
+    rows: int
+    set_aside: int  # rows with an outcome that was made unknown
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,8 @@ class FeedbackLog:
                 FROM sent AS given""",
         )
         self.folder.mkdir(parents=True, exist_ok=True)
+        if not self.path.exists():
+            self.path.touch(0o600)  # SQLite gives its journal the same mode
         with self._open() as log:
             insert = "INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?)"
             return log.executemany(insert, events.fetchall()).rowcount
@@ -84,26 +94,37 @@ class FeedbackLog:
         db: DuckDBPyConnection,
         schema: Schema,
         table: str,
+        ranges: Ranges,
         users: Collection[str] | None = None,
-    ) -> int:
-        """Create `table` of the feedback rows of some users or of all; return how many it has."""
+    ) -> Loaded:
+        """Create `table` of the feedback rows of some users or of all."""
         create_feedback_table(db, schema, table)
         shape = literal(msgspec.json.encode(_row_types(schema)).decode())
         count = 0
         for page in self._pages(users):
-            events = pa.table({"event": pa.array([event for (event,) in page], pa.string())})
+            events = pa.table({"event": pa.array(page, pa.string())})
             db.from_arrow(events).project(f"unnest(from_json(event, {shape}))").insert_into(table)
             count += len(page)
-        return count
+        return Loaded(count, set_aside(db, schema, table, ranges) if count else 0)
 
-    def _pages(self, users: Collection[str] | None) -> Iterator[list[tuple[Any, ...]]]:
+    def _pages(self, users: Collection[str] | None) -> Iterator[list[str]]:
+        query, values = "SELECT number, event FROM events WHERE number > ? AND number <= ?", []
         if users is not None:
-            query = "SELECT event FROM events WHERE user_id IN (SELECT value FROM json_each(?))"
-            yield self._select(query, _as_json(users))
-            return
-        for start in range(0, self.last_number(), _PAGE):
-            query = "SELECT event FROM events WHERE number > ? AND number <= ?"
-            yield self._select(query, start, start + _PAGE)
+            query += " AND user_id IN (SELECT value FROM json_each(?))"
+            values = [_as_json(users)]
+        after, last = 0, self.last_number()
+        while after < last:
+            page, characters = [], 0
+            with self._open() as log:
+                for number, event in log.execute(f"{query} ORDER BY 1", (after, last, *values)):
+                    page.append(event)
+                    characters += len(event)
+                    if len(page) == _PAGE or characters > _PAGE_CHARACTERS:
+                        after = number
+                        break
+                else:
+                    after = last
+            yield page
 
     def _select(self, query: str, *values: object) -> list[tuple[Any, ...]]:
         if not self.path.exists():
@@ -114,7 +135,7 @@ class FeedbackLog:
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(self.path, timeout=60)) as log, log:
-            log.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL")
+            log.executescript(_DURABLE)
             (version,) = log.execute("PRAGMA user_version").fetchone()
             if version == 0:
                 log.executescript(_TABLES)
@@ -130,75 +151,6 @@ def create_feedback_table(db: DuckDBPyConnection, schema: Schema, table: str) ->
     """An empty table with the columns of feedback rows."""
     declared = (f"{identifier(name)} {kind}" for name, kind in _row_types(schema).items())
     db.execute(f"CREATE OR REPLACE TEMP TABLE {table} ({', '.join(declared)})")
-
-
-def merged(schema: Schema, logged: str, feedback: str) -> str:
-    """SQL for the impressions of the relation `logged` once `feedback` is taken in.
-
-    The result depends on neither the order nor the repeats of feedback rows, nor on whether
-    `logged` already holds some of them. An impression keeps the highest value of each outcome.
-    A slate was shown at its earliest time and is known at its latest. Logged positions stand
-    unless the feedback places the whole slate.
-    """
-    context = [identifier(feature.column) for feature in schema.attributes["context"]]
-    outcomes = [columns.label(task) for task in schema.tasks]
-    observed = [
-        f"CASE WHEN {columns.label(task.given)} = 1 THEN {label} END AS {label}"
-        if task.given
-        else label
-        for label, task in zip(outcomes, schema.tasks.values(), strict=True)
-    ]
-    return f"""
-        WITH _reports AS (
-            SELECT * FROM {logged} SEMI JOIN {feedback} USING (user_id, slate_id)
-            UNION ALL BY NAME
-            SELECT * RENAME (position AS _sent), NULL::VARCHAR AS split FROM {feedback}
-        ), _impressions AS (
-            SELECT user_id, slate_id, item_id, min(position) AS _logged, min(_sent) AS _sent,
-                min(shown_at) AS _first, max(known_at) AS _last, min(split) AS split,
-                {"".join(f"min({name}) AS {name}, " for name in context)}
-                {", ".join(f"max({label}) AS {label}" for label in outcomes)}
-            FROM _reports GROUP BY user_id, slate_id, item_id
-        ), _slates AS (
-            SELECT user_id, slate_id, bool_and(_sent IS NOT NULL) AS _placed,
-                {"".join(f"min({name}) AS {name}, " for name in context)}
-                min(_first) AS shown_at, max(_last) AS known_at
-            FROM _impressions GROUP BY user_id, slate_id
-        )
-        SELECT slate_id, user_id, item_id,
-            (row_number() OVER (
-                PARTITION BY user_id, slate_id
-                ORDER BY CASE WHEN _placed THEN _sent ELSE _logged END, _sent, _first, item_id
-            ) - 1)::INTEGER AS position,
-            shown_at, known_at, split, {"".join(f"_slates.{name}, " for name in context)}
-            {", ".join(observed)}
-        FROM _impressions JOIN _slates USING (user_id, slate_id)
-        UNION ALL BY NAME
-        SELECT * FROM {logged} ANTI JOIN {feedback} USING (user_id, slate_id)
-    """
-
-
-def with_feedback(db: DuckDBPyConnection, project: Project, schema: Schema, logged: str) -> str:
-    """The name of a relation that holds `logged` and the project's feedback.
-
-    Feedback has been acknowledged and cannot be corrected, so a slate of it whose id another
-    user also has is not an error: it gets its user's id as a suffix.
-    """
-    if not FeedbackLog(project.feedback).load(db, schema, "feedback"):
-        return logged
-    db.execute(f"""
-        CREATE TEMP TABLE slate_owners AS
-        SELECT slate_id, arg_min(user_id, (sent, user_id)) AS _owner
-        FROM (
-            SELECT slate_id, user_id, false AS sent
-            FROM {logged} SEMI JOIN feedback USING (slate_id)
-            UNION ALL SELECT slate_id, user_id, true FROM feedback
-        ) GROUP BY slate_id;
-        UPDATE feedback SET slate_id = feedback.slate_id || '/' || user_id FROM slate_owners
-        WHERE slate_owners.slate_id = feedback.slate_id AND user_id <> _owner;
-        CREATE TEMP VIEW with_feedback AS {merged(schema, logged, "feedback")}
-    """)
-    return "with_feedback"
 
 
 def _row_types(schema: Schema) -> dict[str, str]:

@@ -4,6 +4,7 @@ Each field owns a run of rows, of which the first, `unknown`, stands for missing
 `one` serves a request and `many` a table; both go through the same lookup.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
@@ -14,16 +15,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from slaterank.columns import ITEM, USER
 from slaterank.features.source import Row
 
 Codes = NDArray[np.int32]
 
 PADDING = 0  # the row of every table that fills up short lists
 PRIOR_COUNT = 5  # how many outcomes' worth of the overall rate go into each rate
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+
+
+def spelling(category: str) -> str:
+    """What `True`, `TRUE` and JSON's `true` have in common; and `5.0` and `5`."""
+    text = category.strip()
+    if (word := text.lower()) in ("true", "false"):
+        return word
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
 class Vocabulary(msgspec.Struct, tag=True, dict=True):
-    """A category, or the first `width` of a list of categories."""
+    """A category, or the first `width` of a list of categories. Every value from logs, feedback,
+    Redis or a request ends here, so here is where its spellings meet. Ids stay as given."""
 
     column: str
     unknown: int
@@ -35,13 +47,21 @@ class Vocabulary(msgspec.Struct, tag=True, dict=True):
     def end(self) -> int:
         return self.unknown + 1 + len(self.values)
 
+    @property
+    def holds_ids(self) -> bool:
+        return self.column in (USER, ITEM)
+
     @cached_property
     def rows(self) -> dict[str | None, int]:
-        return {value: row for row, value in enumerate(self.values, self.unknown + 1)}
+        rows = {value: row for row, value in enumerate(self.values, self.unknown + 1)}
+        spelt = {} if self.holds_ids else {spelling(v): rows[v] for v in reversed(rows)}
+        return dict((spelt | rows).items())
 
     def look_up(self, values: Iterable[str | None]) -> list[int]:
         find, unknown = self.rows.get, self.unknown
-        return [find(value, unknown) for value in values]
+        if self.holds_ids:
+            return [find(value, unknown) for value in values]
+        return [find(value) or find(value and spelling(value), unknown) for value in values]
 
     def look_up_array(self, values: pa.Array) -> Codes:
         distinct = values.cast(pa.string()).dictionary_encode(null_encoding="encode")

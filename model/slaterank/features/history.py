@@ -9,6 +9,7 @@ from typing import NamedTuple
 from slaterank import columns
 from slaterank.config.schema import Schema, Side
 from slaterank.config.section import Section
+from slaterank.features.outliers import Ranges
 
 _NAN = "CAST('NaN' AS DOUBLE)"
 
@@ -54,6 +55,8 @@ class HistoryQueries(Section):
     of: Schema
     training_outcomes_only: bool
     """Whether held-out rows are scattered in time, so that their outcomes must stay hidden."""
+    ranges: Ranges = {}
+    """Outside these, `ingest` set outcomes aside, and live updates do the same."""
 
     @property
     def period_micros(self) -> int:

@@ -1,8 +1,8 @@
 """The offline features as one run of the pipeline left them, and what feedback adds to them."""
 
-import os
+import hashlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -18,18 +18,20 @@ from slaterank import columns
 from slaterank.database import literal, scan
 from slaterank.errors import SlaterankError
 from slaterank.features import views
-from slaterank.features.feedback_log import merged
 from slaterank.features.history import HistoryQueries
+from slaterank.features.merging import merged
 from slaterank.features.parts import parts
 from slaterank.project import Project
 
 BATCH_ROWS = 2_000
 EPOCH = datetime.fromtimestamp(0, UTC)
 
+Copy = Callable[[Path, Path], object]
+
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A project's folder, or one that `take_snapshot` laid out like it."""
+    """A project's folder, or one that `copy_into` laid out like it."""
 
     root: Path
 
@@ -37,11 +39,12 @@ class Snapshot:
     def queries(self) -> HistoryQueries:
         try:
             return HistoryQueries.model_validate_json(self._description.read_bytes())
-        except FileNotFoundError:
-            raise SlaterankError(f"There is no {self._description}: run `dvc repro`.") from None
+        except (FileNotFoundError, ValueError):
+            raise SlaterankError(f"Cannot read {self._description}: run `dvc repro`.") from None
 
     def describe(self, queries: HistoryQueries) -> None:
-        """Record what the views were computed by. `params.yaml` may have changed since."""
+        """Record, last of all, what the views were computed from. Both may have changed since."""
+        self._source.write_text(_fingerprint(self._impressions))
         self._description.write_text(queries.model_dump_json(indent=2))
 
     def parts(self, view: str) -> list[Path]:
@@ -52,20 +55,24 @@ class Snapshot:
         """SQL that reads them."""
         return scan(*self.parts(views.ITEM_PROFILE))
 
-    def link_into(self, folder: Path) -> "Snapshot":
-        """A snapshot that outlives this one. It shares the files where the disk allows."""
-        online = [part for view in views.ONLINE_VIEWS for part in self.parts(view)]
-        copy, queries = Snapshot(folder), self.queries
-        shutil.rmtree(folder, ignore_errors=True)
-        for source in (*online, self._impressions):
-            target = folder / source.relative_to(self.root)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                os.link(source, target)
-            except OSError:
-                shutil.copyfile(source, target)
-        copy.describe(queries)
-        return copy
+    def copy_into(self, folder: Path, copy: Copy = shutil.copyfile) -> "Snapshot":
+        """A snapshot that outlives this one, unless a run of the pipeline has left it in pieces."""
+        try:
+            before = self._description.stat().st_mtime_ns
+            online = [part for view in views.ONLINE_VIEWS for part in self.parts(view)]
+            for source in (*online, self._impressions, self._description):
+                target = folder / source.relative_to(self.root)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                copy(source, target)
+            logs = _fingerprint(Snapshot(folder)._impressions)
+            same_logs = not self._source.exists() or self._source.read_text() == logs
+            if same_logs and self._description.stat().st_mtime_ns == before:
+                return Snapshot(folder)
+        except FileNotFoundError:
+            pass
+        raise SlaterankError(
+            f"The features under {self.root} are missing or older than the logs: run `dvc repro`."
+        )
 
     def period_start(self, now: datetime) -> datetime:
         """The last snapshot time of item history."""
@@ -105,13 +112,19 @@ class Snapshot:
         return Project(self.root).stage("features") / "history.json"
 
     @property
+    def _source(self) -> Path:
+        return self._description.with_name("impressions.sha256")
+
+    @property
     def _impressions(self) -> Path:
         return Project(self.root).impressions
 
 
-def take_snapshot(project: Project, folder: Path) -> Snapshot:
-    """Keep the project's features in `folder`, out of reach of the next `dvc repro`."""
-    return Snapshot(project.root).link_into(folder)
+def _fingerprint(parquet: Path) -> str:
+    """A Parquet file ends with the sizes and ranges of all that it holds."""
+    with parquet.open("rb") as file:
+        file.seek(max(0, parquet.stat().st_size - (1 << 20)))
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def rows_in_force(

@@ -10,7 +10,7 @@ Row = Mapping[str, Any]
 
 
 class FeaturesUnavailableError(Exception):
-    """The store did not answer in time."""
+    """The store did not answer in time, or has lost what was asked for."""
 
 
 class FeatureSource(Protocol):

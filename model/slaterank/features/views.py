@@ -7,6 +7,7 @@ from slaterank.project import Project
 
 USER_PROFILE, USER_HISTORY = USER_VIEWS = ("user_profile", "user_history")
 ITEM_PROFILE, ITEM_HISTORY = ITEM_VIEWS = ("item_profile", "item_history")
+PROFILE_VIEWS = (USER_PROFILE, ITEM_PROFILE)
 SLATE = "slate"
 ONLINE_VIEWS = (*ITEM_VIEWS, *USER_VIEWS)
 

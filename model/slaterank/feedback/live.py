@@ -14,8 +14,8 @@ from duckdb import DuckDBPyConnection
 from slaterank.database import connect
 from slaterank.features.connection import REDIS_ERRORS
 from slaterank.features.feedback_log import FeedbackLog
-from slaterank.features.redis_store import Keyspace
-from slaterank.feedback.materialize import rebuild
+from slaterank.features.keyspace import Keyspace
+from slaterank.feedback.materialize import fill
 from slaterank.feedback.messages import Receipt, parse_feedback
 from slaterank.feedback.publication import Publication, lock, published, published_schema
 from slaterank.project import Project
@@ -41,6 +41,8 @@ class LiveFeedback:
         self._project, self._log = project, FeedbackLog(project.feedback)
         self._redis = Keyspace(redis_url) if redis_url else None
         self._redis_answers = True
+        self._stores = self._keeps_up = True
+        self._awaited = 0, 0.0  # a number of the log that is to be applied, and since when
         self._closing = threading.Event()
         self._resources = ExitStack()
         self._db = self._resources.enter_context(connect(project.state))
@@ -72,6 +74,10 @@ class LiveFeedback:
                 results.append(Receipt(len(rows), self.store(rows), applied=False))
             except RequestError as error:
                 results.append(error)
+            except Exception as error:  # one body must not fail those posted with it
+                logger.exception("A post failed.")
+                self._stores = False
+                results.append(FeedbackUnavailableError(f"The feedback was not stored: {error}"))
         receipts = [result for result in results if isinstance(result, Receipt)]
         if receipts and self._redis_answers and self.apply():
             for receipt in receipts:
@@ -82,12 +88,29 @@ class LiveFeedback:
         """Put feedback rows on disk, and return how many of them were new."""
         try:
             with self._db.cursor() as db:
-                return self._log.append(db, rows) if len(rows) else 0
+                new = self._log.append(db, rows) if len(rows) else 0
         except (sqlite3.Error, OSError) as error:
+            self._stores = False
             raise FeedbackUnavailableError(
                 f"The feedback was not stored in {self._log.path} ({error}): "
                 "see that its disk has room, and send it again."
             ) from None
+        self._stores = self._stores or new > 0
+        return new
+
+    def condition(self) -> dict[str, float]:
+        """Whether storing or applying last failed, and how far Redis is behind the log."""
+        found: dict[str, float] = {"failing": not (self._stores and self._keeps_up)}
+        with suppress(*REDIS_ERRORS, sqlite3.Error):
+            if publication := self._publication():
+                progress, last = publication.progress(), self._log.last_number()
+                applied = progress.get("applied", 0)
+                if applied >= self._awaited[0]:
+                    self._awaited = last, time.monotonic()
+                found["backlog"] = max(0, last - applied)
+                found["behind_seconds"] = time.monotonic() - self._awaited[1]
+                found["set_aside"] = progress.get("set_aside", 0)
+        return found
 
     def apply(self) -> bool:
         """Bring users' history up to date with the log; False if that has to wait for Redis."""
@@ -99,20 +122,28 @@ class LiveFeedback:
                 logger.warning("Feedback is stored, and waits for Redis: %s", error)
             self._redis_answers = False
             return False
+        except Exception:  # it is stored, so its post has not failed
+            logger.exception("Feedback could not be applied.")
+            self._keeps_up = False
+            return False
         self._redis_answers = True
         return done
 
     def catch_up(self) -> bool:
         """Apply what is stored, refill a Redis that lost its data, and refresh item history."""
+        if self._redis and not self._redis_answers:
+            with suppress(*REDIS_ERRORS):
+                self._redis.reconnect()
         self.apply()
         with suppress(*REDIS_ERRORS), lock(self._project, "rebuild"), self._db.cursor() as db:
             if not (publication := self._publication()):
                 return False
-            if {"started", "finished"} <= publication.progress().keys():
+            if publication.is_complete():
                 publication.refresh_items(db)
             else:
-                rebuild(self._project, publication.snapshot, publication.redis)
+                fill(publication)
             return self.apply()
+        self._redis_answers = False
         return False
 
     def start(self) -> None:
@@ -126,8 +157,10 @@ class LiveFeedback:
         while not self._closing.wait(rest):
             started = time.thread_time()
             try:
-                self.catch_up()
+                if self.catch_up():
+                    self._keeps_up = True
             except Exception:
+                self._keeps_up = False
                 logger.exception("Feedback could not be applied; trying again.")
             busy = time.thread_time() - started
             rest = min(max(_INTERVAL_S, _REST_FACTOR * busy), _MAX_REST_S)

@@ -8,12 +8,14 @@ import msgspec
 import pyarrow as pa
 
 from slaterank import columns
-from slaterank.config.data import MAX_SLATE_ITEMS
+from slaterank.config import limits
 from slaterank.config.schema import Schema
-from slaterank.ranking.messages import ContextReader, RequestError, decode
+from slaterank.ranking.messages import ContextReader, RequestError, TooLargeError, decode
 
-Id = Annotated[str, msgspec.Meta(min_length=1, max_length=1_000, pattern=r"^[^\x00]*$")] | int
-Outcomes = dict[str, float | bool | None]
+_ID = msgspec.Meta(min_length=1, max_length=limits.MAX_ID_CHARACTERS, pattern=r"^[^\x00]*$")
+_OUTCOME = msgspec.Meta(ge=-limits.MAX_OUTCOME, le=limits.MAX_OUTCOME)
+Id = Annotated[str, _ID] | int
+Outcomes = dict[str, Annotated[float, _OUTCOME] | bool | None]
 
 CLOCK_SLACK = timedelta(minutes=5)  # how far a client's clock may run ahead
 
@@ -28,7 +30,7 @@ class Slate(msgspec.Struct, forbid_unknown_fields=True):
 
     slate_id: Id
     user_id: Id
-    items: Annotated[list[Shown], msgspec.Meta(max_length=MAX_SLATE_ITEMS)]
+    items: Annotated[list[Shown], msgspec.Meta(max_length=limits.MAX_SLATE_ITEMS)]
     time: datetime | None = None
     context: dict[str, Any] = {}
 
@@ -72,16 +74,27 @@ def parse_feedback(
 def _rows(
     feedback: Feedback, schema: Schema, read_context: ContextReader
 ) -> Iterator[dict[str, Any]]:
-    now = datetime.now(UTC)
+    now, characters = datetime.now(UTC), 0
     for number, slate in enumerate(feedback.slates):
         where = f"slates[{number}]"
         shared = _keys(slate, now, where) | read_context(slate.context)
+        characters += len(slate.items) * len(msgspec.json.encode(shared))
+        if characters > limits.MAX_CONTEXT_CHARACTERS:
+            raise TooLargeError(
+                f"With `{where}`, the slates' ids and context, which are stored with each item, "
+                f"pass {limits.MAX_CONTEXT_CHARACTERS:,} characters; send fewer or shorter ones."
+            )
         for position, shown in enumerate(slate.items):
             labels = _labels(shown.outcomes, schema, f"{where}.items[{position}]")
-            yield {**shared, columns.ITEM: str(shown.item_id), columns.POSITION: position, **labels}
+            yield {
+                **shared,
+                columns.ITEM: _id(shown.item_id, where),
+                columns.POSITION: position,
+                **labels,
+            }
     for number, event in enumerate(feedback.events):
         where = f"events[{number}]"
-        item = {columns.ITEM: str(event.item_id), columns.POSITION: None}
+        item = {columns.ITEM: _id(event.item_id, where), columns.POSITION: None}
         yield _keys(event, now, where) | item | _labels(event.outcomes, schema, where)
 
 
@@ -91,8 +104,14 @@ def _keys(report: Slate | Event, now: datetime, where: str) -> dict[str, Any]:
         if not 0 <= time.timestamp() <= (now + CLOCK_SLACK).timestamp():
             raise RequestError(f"`{where}.time` lies in the future or before 1970; correct it.")
         time = time.astimezone(UTC)
-    ids = {columns.SLATE: str(report.slate_id), columns.USER: str(report.user_id)}
+    ids = {columns.SLATE: _id(report.slate_id, where), columns.USER: _id(report.user_id, where)}
     return ids | dict.fromkeys((columns.SHOWN_AT, columns.KNOWN_AT), time)
+
+
+def _id(given: str | int, where: str) -> str:
+    if len(text := str(given)) > limits.MAX_ID_CHARACTERS:
+        raise RequestError(f"An id in `{where}` has over {limits.MAX_ID_CHARACTERS:,} digits.")
+    return text
 
 
 def _labels(outcomes: Outcomes, schema: Schema, where: str) -> dict[str, float | None]:

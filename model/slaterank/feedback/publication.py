@@ -5,10 +5,11 @@ written again.
 """
 
 import fcntl
+import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,13 +20,15 @@ import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
 from slaterank.config.schema import Schema
-from slaterank.features import feast_views, views
+from slaterank.features import views
 from slaterank.features.feedback_log import FeedbackLog
-from slaterank.features.redis_store import Keyspace
+from slaterank.features.keyspace import Keyspace
+from slaterank.features.redis_rows import ViewRows
 from slaterank.features.snapshot import BATCH_ROWS, Snapshot, rows_in_force
 from slaterank.project import Project
 
 _EVENTS_PER_STEP = 50_000
+_ORIGIN = "origin"
 
 
 @contextmanager
@@ -53,13 +56,28 @@ def publish(project: Project, snapshot: Snapshot) -> Snapshot:
     """Make a copy of the snapshot the one that all live updates continue."""
     current = _current(project)
     folder = current.parent
-    copy = snapshot.link_into(folder / uuid.uuid4().hex)
+    copy = snapshot.copy_into(folder / uuid.uuid4().hex, _share)
+    (copy.root / _ORIGIN).write_text(snapshot.root.name)
     link = folder / f"{copy.root.name}.link"
     link.symlink_to(copy.root.name)
     link.replace(current)
     for other in set(folder.iterdir()) - {copy.root, current}:
         shutil.rmtree(other, ignore_errors=True)
     return copy
+
+
+def is_published(project: Project, snapshot: Snapshot) -> bool:
+    try:
+        return (_current(project) / _ORIGIN).read_text() == snapshot.root.name
+    except FileNotFoundError:
+        return False
+
+
+def _share(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # not every file system has hard links
+        shutil.copyfile(source, target)
 
 
 def _current(project: Project) -> Path:
@@ -81,6 +99,9 @@ class Publication:
         noted = self.redis.client.hgetall(self._progress_key)
         return {name.decode(): float(value) for name, value in noted.items()}
 
+    def is_complete(self) -> bool:
+        return {"started", "finished"} <= self.progress().keys() and self.redis.is_whole()
+
     def record(self, **progress: float) -> None:
         self.redis.client.hset(self._progress_key, mapping=progress)
         self.redis.client.hset(self.redis.state, "updated_at", time.time())
@@ -88,23 +109,24 @@ class Publication:
     def forget(self) -> None:
         self.redis.client.delete(self._progress_key)
 
-    def write_logged(self, part: Path, view: str, now: datetime, since: datetime | None) -> None:
-        """Write the rows of a part that came into force, but not over what feedback has added."""
+    def write_logged(
+        self, part: Path, view: str, now: datetime, since: datetime | None, fed: Collection[str]
+    ) -> None:
+        """Write the rows of a part that came into force, but not over what feedback has added:
+        to the users in the log, and to the items that are `fed`."""
         for rows in rows_in_force(part, view, now, since):
-            if view != views.USER_HISTORY:
-                self._write(view, rows)
-                continue
-            with lock(self.project, "users"):
-                live = self.log.known_among(rows[views.key(view)].to_pylist())
-                is_live = pc.is_in(rows[views.key(view)], pa.array(live, pa.string()))
-                self._write(view, rows.filter(pc.invert(is_live)))
+            ids = rows[views.key(view)]
+            if view == views.USER_HISTORY:
+                with lock(self.project, "users"):
+                    self._write(view, _without(rows, ids, self.log.known_among(ids.to_pylist())))
+            else:
+                self._write(view, _without(rows, ids, fed if view == views.ITEM_HISTORY else ()))
 
     def write_users(self, db: DuckDBPyConnection, users: list[str]) -> None:
         """Recompute users from the logs and all their feedback. The caller holds `users`."""
         for start in range(0, len(users), BATCH_ROWS):
-            self.log.load(
-                db, self.snapshot.queries.of, "feedback", users[start : start + BATCH_ROWS]
-            )
+            queries, some = self.snapshot.queries, users[start : start + BATCH_ROWS]
+            self.log.load(db, queries.of, "feedback", queries.ranges, some)
             history = self.snapshot.user_history(db, "feedback", self.snapshot.item_profiles)
             self._write(views.USER_HISTORY, history)
 
@@ -116,15 +138,20 @@ class Publication:
             self.record(applied=through)
         return through
 
-    def write_items(self, db: DuckDBPyConnection, now: datetime) -> None:
-        """Bring the items that feedback touches to the last snapshot time."""
-        through = self.log.last_number()
-        if self.log.load(db, self.snapshot.queries.of, "feedback"):
+    def write_items(self, db: DuckDBPyConnection, now: datetime) -> set[str]:
+        """Bring the items that feedback touches to the last snapshot time, and return them."""
+        through, fed = self.log.last_number(), set()
+        loaded = self.log.load(
+            db, self.snapshot.queries.of, "feedback", self.snapshot.queries.ranges
+        )
+        if loaded.rows:
             history = self.snapshot.item_history(db, "feedback", now)
+            fed = set(history[views.key(views.ITEM_HISTORY)].to_pylist())
             for start in range(0, len(history), BATCH_ROWS):
                 self._write(views.ITEM_HISTORY, history.slice(start, BATCH_ROWS))
         db.execute("DROP TABLE feedback")
-        self.record(items_through=through, items_at=now.timestamp())
+        self.record(items_through=through, items_at=now.timestamp(), set_aside=loaded.set_aside)
+        return fed
 
     def refresh_items(self, db: DuckDBPyConnection) -> None:
         """`write_items`, if a snapshot time has passed or events have come from before one."""
@@ -136,10 +163,11 @@ class Publication:
             self.snapshot.period_start(now),
         )
         if before < start:
+            fed = self.write_items(db, now)
             for view in views.ONLINE_VIEWS:
                 for part in self.snapshot.parts(view):
-                    self.write_logged(part, view, now, since=before)
-        if before < start or self.log.has_late(int(progress["items_through"]), start.timestamp()):
+                    self.write_logged(part, view, now, before, fed)
+        elif self.log.has_late(int(progress["items_through"]), start.timestamp()):
             self.write_items(db, now)
 
     @property
@@ -148,4 +176,8 @@ class Publication:
 
     def _write(self, view: str, rows: pa.Table) -> None:
         if len(rows):
-            self.redis.write(view, feast_views.view_types(self.snapshot.queries.of)[view], rows)
+            ViewRows(self.snapshot.queries.of, view).write(self.redis, rows)
+
+
+def _without(rows: pa.Table, ids: pa.ChunkedArray, left_out: Collection[str]) -> pa.Table:
+    return rows.filter(pc.invert(pc.is_in(ids, pa.array(left_out, pa.string()))))

@@ -1,5 +1,7 @@
 """Stage `features`: compute the files behind the five Feast views."""
 
+import json
+
 from slaterank.config import Params
 from slaterank.features.compute import compute_views
 from slaterank.features.history import HistoryQueries
@@ -8,7 +10,11 @@ from slaterank.project import Project
 
 
 def run(project: Project, params: Params) -> None:
-    queries = HistoryQueries(of=params.as_schema, training_outcomes_only=params.split.by != "time")
+    queries = HistoryQueries(
+        of=params.as_schema,
+        training_outcomes_only=params.split.by != "time",
+        ranges=json.loads(project.outcome_ranges.read_bytes()),
+    )
     if params.features.engine == "spark":
         from slaterank.features import spark
 

@@ -25,7 +25,11 @@ def run(project: Project, params: Params) -> None:
     with failures_on_page(project), open_data(project, params) as intake:
         console.print("Reading the logs")
         profiles = read_tables(intake)
-        build_impressions(intake, project)
+        ranges = build_impressions(intake, project)
+        project.outcome_ranges.write_bytes(msgspec.json.encode(ranges))
+        _write(
+            intake.db.sql("SELECT DISTINCT slate_id FROM feedback ORDER BY 1"), project.fed_slates
+        )
         ordered = "FROM impressions ORDER BY user_id, shown_at, slate_id, position"
         _write(intake.db.sql(ordered), project.impressions)
         for profile in profiles:

@@ -32,10 +32,24 @@ def drop_link_outputs(project: Project) -> None:
         _write(project.lock_file, text.getvalue())
 
 
+def make_feedback_private(project: Project) -> None:
+    for file in project.feedback.glob("log.sqlite*"):
+        file.chmod(0o600)
+
+
+def drop_old_snapshots(project: Project) -> None:
+    """Format 1 kept these for one run of the service. Releases have taken their place."""
+    shutil.rmtree(project.state / "versions", ignore_errors=True)
+
+
 # What migrates the things that a project stores. Every step runs at every `setup`, since git can
 # bring new generated files to a machine that holds old data. So a step finds out for itself
 # whether there is work to do, and leaves each thing either old or new, whenever it is killed.
-STEPS: tuple[Callable[[Project], None], ...] = (drop_link_outputs,)
+STEPS: tuple[Callable[[Project], None], ...] = (
+    drop_link_outputs,
+    make_feedback_private,
+    drop_old_snapshots,
+)
 
 
 def upgrade(project: Project, tell: Callable[[str], None]) -> None:

@@ -1,5 +1,7 @@
 """`validate`: Great Expectations gates what `ingest` wrote."""
 
+import sys
+
 from slaterank.config import Params
 from slaterank.data.expectations import Judge, check_facts, check_own, check_rows
 from slaterank.data.expected import cells_path, key_of
@@ -20,5 +22,8 @@ def run(project: Project, params: Params) -> None:
         check_own(judge, findings, key_of(number), own, cells_path(project, number))
     with failures_on_page(project):
         findings.stop_if_failed()
+    for check in findings.checks:
+        if not check.passed:
+            print(check.problem, file=sys.stderr)
     write_json(project.stage("validate") / "checks.json", findings.checks)
     write_checks_page(findings.checks, project.reports / "checks.html")

@@ -1,10 +1,12 @@
 """Requests and answers, as they travel in JSON."""
 
+import math
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from slaterank.config.limits import MAX_CELL_CHARACTERS, MAX_ID_CHARACTERS, MAX_LIST_VALUES
 from slaterank.config.schema import Kind, Schema
 from slaterank.errors import SlaterankError
 
@@ -12,7 +14,9 @@ MAX_CANDIDATES = 10_000
 MAX_CATALOGUE = 250_000
 MAX_BODY_BYTES = 4_000_000
 
-Id = str | int
+Id = Annotated[str, msgspec.Meta(max_length=MAX_ID_CHARACTERS)] | int
+Scalar = Annotated[str, msgspec.Meta(max_length=MAX_CELL_CHARACTERS)] | bool | int | float
+Scalars = Annotated[list[Scalar | None], msgspec.Meta(max_length=MAX_LIST_VALUES)]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 PositiveCount = Annotated[int, msgspec.Meta(ge=1)]
 Message = TypeVar("Message")
@@ -106,11 +110,21 @@ class ContextReader:
         return row
 
 
-def _stored(value: object, kind: Kind) -> str | float | list[str]:
-    if kind == "number":
-        return msgspec.convert(value, float)
+def _stored(value: object, kind: Kind) -> str | float | list[str] | None:
+    """As a cell of the logs is read: text may spell a number, and an empty value is unknown."""
+    if kind == "category":
+        return _text(msgspec.convert(value, Scalar)) or None
     if kind == "categories":
-        return [str(member) for member in msgspec.convert(value, list[Id])]
-    if isinstance(value, str):
-        return value
-    return msgspec.json.encode(msgspec.convert(value, int | bool | float | str)).decode()
+        members = [_text(v) for v in msgspec.convert(value, Scalars) if v not in (None, "")]
+        msgspec.convert("".join(members), Scalar)
+        return members
+    if isinstance(value, str) and not (value := value.strip()):
+        return None
+    number = (
+        float(value) if isinstance(value, bool) else msgspec.convert(value, float, strict=False)
+    )
+    return number if math.isfinite(number) else None
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from slaterank.columns import ITEM, USER, prediction
 from slaterank.errors import SlaterankError
 from slaterank.features.source import FeatureSource, FeaturesUnavailableError, Row
-from slaterank.ranking.breaker import Breaker
 from slaterank.ranking.catalogue import Catalogue
 from slaterank.ranking.messages import (
     MAX_CATALOGUE,
@@ -50,7 +49,6 @@ class Ranker:
         self.model = model
         self.features = features
         self.counts: Counter[str] = Counter()  # unknown_users and unknown_items met so far
-        self._read_user = Breaker(features.user)
         self._read_context = ContextReader(model.schema, retired_context)
         self._catalogue = Catalogue(model)
         self._has_items = False
@@ -154,7 +152,7 @@ class Ranker:
         user = self._read_context(request.context) if request.context else {}
         user[USER] = user_id
         try:
-            stored = self._read_user(user_id)
+            stored = self.features.user(user_id)
         except FeaturesUnavailableError:
             return user, True
         if stored is None:

@@ -92,6 +92,7 @@ class Logs:
             declared = {f.column: ATTRIBUTES[f.column] for f in params.attributes[side]}
             schema = pa.schema({key: pa.string(), "event_timestamp": TIME} | declared)
             pq.write_table(pa.Table.from_pylist([*undated, *dated], schema), project.profiles(side))
+        project.outcome_ranges.write_text("{}")
         features.run(project, params)
         open_store(project, params)
 
