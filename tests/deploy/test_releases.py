@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 import redis
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
@@ -33,7 +33,8 @@ from slaterank.project import Project
 
 pytestmark = pytest.mark.slow
 
-KILLS = st.none() | st.integers(0, 45)
+BUILDS = st.sampled_from([None, None, "good", "good", "worse", "broken"])
+KILLS = st.none() | st.sampled_from(range(40))
 
 
 class Killed(BaseException):
@@ -150,11 +151,11 @@ def test_the_right_release_is_always_live(runs, fuse, plain, redis_url, tmp_path
             self.project = Project(tmp_path_factory.mktemp("releases") / "project")
             self.built, self.out, self.tried = [], {}, set()
             self.live = self.previous = None
-            self.repro("good")
-            self.restart(kill=None, same_redis=False)
+            self.restart("good", kill=None, same_redis=False)
 
-        @rule(kind=st.sampled_from(["good", "good", "worse", "broken"]))
         def repro(self, kind):
+            if kind is None:
+                return
             run = len(self.built) % len(runs)
             shutil.rmtree(self.project.root / "artifacts", ignore_errors=True)
             shutil.copytree(runs[run].root / "artifacts", self.project.root / "artifacts")
@@ -171,8 +172,9 @@ def test_the_right_release_is_always_live(runs, fuse, plain, redis_url, tmp_path
             shutil.rmtree(self.project.root / lost, ignore_errors=True)
             self.whole = self.whole and lost == "half" and not self.project.archive.exists()
 
-        @rule(force=st.booleans(), kill=KILLS)
-        def deploy(self, force, kill):
+        @rule(build=BUILDS, force=st.booleans(), kill=KILLS)
+        def deploy(self, build, force, kill):
+            self.repro(build)
             version, kind = self.built[-1]["version"], self.built[-1]["kind"]
             passes = force or version == self.live or (kind == "good" and version not in self.out)
             with self.becomes(
@@ -186,8 +188,9 @@ def test_the_right_release_is_always_live(runs, fuse, plain, redis_url, tmp_path
             with self.becomes(self.previous, kill, rolled_back=True):
                 self.rollout.roll_back()
 
-        @rule(kill=KILLS, same_redis=st.booleans())
-        def restart(self, kill, same_redis):
+        @rule(build=BUILDS, kill=KILLS, same_redis=st.booleans())
+        def restart(self, build, kill, same_redis):
+            self.repro(build)
             version, kind = self.built[-1]["version"], self.built[-1]["kind"]
             is_new = self.whole and kind == "good" and version not in self.tried
             if not same_redis:
@@ -198,7 +201,7 @@ def test_the_right_release_is_always_live(runs, fuse, plain, redis_url, tmp_path
             with self.becomes(version if is_new else None, kill):
                 self.rollout.start()
             if kill is not None:
-                self.restart(None, same_redis=True)
+                self.restart(None, kill=None, same_redis=True)
 
         @rule()
         def supervise(self):
@@ -245,7 +248,8 @@ def test_the_right_release_is_always_live(runs, fuse, plain, redis_url, tmp_path
         settings=settings(
             derandomize=True,
             deadline=None,
-            max_examples=20,
+            phases=[Phase.generate],
+            max_examples=40,
             stateful_step_count=20,
             suppress_health_check=list(HealthCheck),
         ),
