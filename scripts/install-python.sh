@@ -11,6 +11,15 @@ find_python() {
     exit 1
 }
 
+if [ "$(uname -s)" = Darwin ]; then
+    processor=$(uname -m) macos=$(sw_vers -productVersion)
+    if [ "$processor" != arm64 ] || [ "${macos%%.*}" -lt 14 ]; then
+        echo "PyTorch needs Apple silicon (not Rosetta) and macOS 14 or newer, and this is" \
+            "macOS $macos on $processor: use such a Mac, or Linux in a virtual machine." >&2
+        exit 1
+    fi
+fi
+
 if [ ! -x .venv/bin/uv ]; then
     find_python
     "$python" -m venv .venv

@@ -7,11 +7,15 @@ has() { command -v "$1" >/dev/null; }
 has_redis() { has redis-server; }
 has_java() { java --version 2>/dev/null | grep -Eq '^[a-z]+ (1[7-9]|[2-9][0-9])'; }
 
+# Installs the first of the packages that this release has: Debian 13 has Java 21 and no 17.
 from_apt() {
     has apt-get || return
     [ "$(id -u)" = 0 ] && root="" || root=sudo
-    $root apt-get update -qq &&
-        $root env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "$1"
+    $root apt-get update -qq || return
+    for package in $1; do
+        apt-get install --simulate "$package" >/dev/null 2>&1 && break
+    done
+    $root env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "$package"
 }
 
 from_homebrew() {
@@ -25,7 +29,7 @@ from_conda_forge() {
         ln -sf "$prefix/bin/$1" .venv/bin/
 }
 
-# provide CHECK PROGRAM APT_PACKAGE HOMEBREW_FORMULA CONDA_PACKAGE
+# provide CHECK PROGRAM APT_PACKAGES HOMEBREW_FORMULA CONDA_PACKAGE
 provide() {
     "$1" && return
     echo "Installing $2"
@@ -34,12 +38,12 @@ provide() {
     from_conda_forge "$2" "$5" && hash -r && "$1" && return
     cat >&2 <<END
 Could not install $2. Put it on PATH with one of these, and run make again:
-  sudo apt-get install $3
+$(printf '  sudo apt-get install %s\n' $3)
   brew install $4
   conda install -c conda-forge $5
 END
     exit 1
 }
 
-provide has_java java openjdk-17-jre-headless openjdk@17 openjdk=17
+provide has_java java "openjdk-17-jre-headless openjdk-21-jre-headless" openjdk@17 openjdk=17
 provide has_redis redis-server redis-server redis redis-server

@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+import torch
 from turns import report, wait_for_turn
 
 from slaterank.config.model import Model
@@ -43,7 +44,7 @@ def main():
     fitted = fit(new_objective(data.encoder.layout, model), data, model, on_epoch, timed)
     heads = fitted.objective.heads
     scored = score_rows(fitted.objective.predict, Batches(data, "test", heads), data)
-    report(test=scored.score(heads))
+    report(test=scored.score(heads), threads=torch.get_num_threads())
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import time
 import types
 
 import numpy as np
+import torch
 from sklearn.metrics import roc_auc_score
 from turns import report, wait_for_turn
 
@@ -70,7 +71,7 @@ def main():
         if epoch - best_epoch >= PATIENCE and epoch + 1 >= MIN_EPOCHS:
             break
     wait_for_turn()
-    report(test=test)
+    report(test=test, threads=torch.get_num_threads())
 
 
 if __name__ == "__main__":

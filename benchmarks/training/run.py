@@ -5,7 +5,8 @@
 FOLDER holds `ml-1m`. All train DeepFM on the same rows: 8 fields of 16 dimensions, layers of 128
 and 64 units, 2,048 training rows a batch. They take turns, an epoch each. Rows per second are over
 the training passes of the epochs that all ran, the first included. Time to an AUC includes
-validation. Early stopping sees validation rows only.
+validation. Early stopping sees validation rows only. All get the same threads, and the settings of
+OpenMP and of glibc's allocator that slaterank gives itself.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from joblib import cpu_count
 from ours import MODEL, eight_fields
 from turns import take_turns
 
@@ -34,6 +36,7 @@ from slaterank.pipeline.presets import preset_text, replace_keys
 from slaterank.pipeline.scaffold import create_project
 from slaterank.pipeline.stages import Stage
 from slaterank.training.fit import fit
+from slaterank.training.machine import MMAP_BYTES, TRIM_BYTES
 from slaterank.training.objectives import new_objective
 
 HERE = Path(__file__).resolve().parent
@@ -70,6 +73,16 @@ def peer_commands(data, folder):
     fields = torch.cat([data.user.repeat_interleave(data.sizes, 0), data.item], 1).numpy()
     np.savez(folder / "rows.npz", x=fields - fields.min(0), y=data.labels[:, 0], split=data.split)
     return {name: [python, HERE / "peers.py", name] for name in PEERS}
+
+
+def common_environment(threads):
+    return os.environ | {
+        "OMP_NUM_THREADS": str(threads),
+        "MKL_NUM_THREADS": str(threads),
+        "GOMP_SPINCOUNT": SPIN_COUNT,
+        "MALLOC_MMAP_THRESHOLD_": str(MMAP_BYTES),
+        "MALLOC_TRIM_THRESHOLD_": str(TRIM_BYTES),
+    }
 
 
 def step_seconds(data, users):
@@ -115,17 +128,22 @@ def report(reports, rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--no-peers", action="store_true", help="time slaterank alone")
+    parser.add_argument("--threads", type=int, default=MODEL.threads, help="for every side")
     arguments = parser.parse_args()
+    threads = min(arguments.threads, cpu_count())
     if "SLATERANK_DATA" not in os.environ:
         return print("The training benchmark is skipped: SLATERANK_DATA is not set.")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         data = movielens(Path(os.environ["SLATERANK_DATA"], "ml-1m").resolve(), folder / "project")
         commands = {} if arguments.no_peers else peer_commands(data, folder)
-        as_the_command = ["env", f"GOMP_SPINCOUNT={SPIN_COUNT}", sys.executable]
         for name, settings in OURS.items():
-            commands[name] = [*as_the_command, HERE / "ours.py", json.dumps(settings)]
-        report(take_turns(commands, folder), int(data.holds("train").sum()))
+            given = json.dumps(settings | {"threads": threads})
+            commands[name] = [sys.executable, HERE / "ours.py", given]
+        reports = take_turns(commands, folder, common_environment(threads))
+        assert {found[-1]["threads"] for found in reports.values()} == {threads}
+        print(f"Threads for each: {threads}\n")
+        report(reports, int(data.holds("train").sum()))
         pairs = [[step_seconds(data, users) for users in (10_000, 10_000_000)] for _ in range(3)]
         small, large = np.mean(pairs, axis=0)
         print(

@@ -18,7 +18,7 @@ def report(**figures):
     print(f"{MARK}{json.dumps(figures)}", flush=True)
 
 
-def take_turns(commands, folder):
+def take_turns(commands, folder, environment):
     """Start each command, and give each a turn until all have ended. Returns their reports."""
     reports, waiting = {name: [] for name in commands}, {}
 
@@ -36,7 +36,7 @@ def take_turns(commands, folder):
         for name, command in commands.items():
             log = stack.enter_context((folder / f"{name}.log").open("w"))
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
-            process = subprocess.Popen(command, cwd=folder, text=True, **pipes)
+            process = subprocess.Popen(command, cwd=folder, env=environment, text=True, **pipes)
             listen(name, stack.enter_context(process))
         while waiting:
             name = next(iter(waiting))

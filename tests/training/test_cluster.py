@@ -15,12 +15,13 @@ MODEL = Model(hidden=[16], epochs=4, batch_size=84, precision="float32")
 WORKER = """
 import sys
 from pathlib import Path
+import torch
 from slaterank.config.model import Model
 from slaterank.training.cluster import join_cluster
 from slaterank.training.dataset import Dataset
 from slaterank.training.experiment import train
 
-with join_cluster() as cluster:
+with join_cluster(torch.device("cpu")) as cluster:
     data, model = Dataset.load(Path(sys.argv[1])), Model.model_validate_json(sys.argv[3])
     train(data, model, cluster=cluster)[0].save(Path(sys.argv[2], str(cluster.rank)))
 """

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from slaterank.config.model import Model
+from slaterank.nn import backbones
 from slaterank.nn.embedding import FieldEmbedding
 from slaterank.nn.heads import Heads
 from slaterank.nn.layout import Outcome, SideLayout
@@ -60,6 +61,48 @@ def test_early_stopping_restores_the_best_epoch(make_feed):
     assert scores.index(result.score) == len(scores) - 3
     restored = validated(result.objective, data).score(result.objective.heads)
     assert restored == pytest.approx(result.score, abs=1e-4)
+
+
+class Regularized(backbones.Deep):
+    def __init__(self, shape):
+        super().__init__(shape)
+        self.norm, self.dropout = torch.nn.BatchNorm1d(shape.hidden[0]), torch.nn.Dropout(0.5)
+
+    def forward(self, parts):
+        hidden = self.norm(parts["hidden"].flatten(0, 1)).view_as(parts["hidden"])
+        return super().forward({"hidden": self.dropout(hidden)})
+
+
+@pytest.fixture
+def regularized(feed, monkeypatch):
+    """A backbone with dropout and batch normalization: the one that took the steps, and the fit."""
+    monkeypatch.setitem(backbones.BACKBONES, "ncf", Regularized)
+    model = Model(method="baseline", hidden=[16], epochs=1, precision="float32")
+    stepped = new_objective(feed.encoder.layout, model)
+    return stepped, fit(stepped, feed, model)
+
+
+def test_validation_and_calibration_see_the_network_as_it_is_served(feed, regularized):
+    stepped, result = regularized
+    returned = validated(result.objective, feed)
+    served, heads = validated(result.objective.eval(), feed), result.objective.heads
+    assert torch.equal(returned.logits, served.logits)
+    assert result.score == pytest.approx(served.score(heads), abs=1e-5)
+    assert abs(heads(served.logits).mean() - served.labels.mean()) < 1e-3
+    assert stepped.training
+
+
+def test_the_average_carries_the_buffers(regularized):
+    stepped, result = regularized
+    own, averaged = (one.network.backbone.norm for one in (stepped, result.objective))
+    assert own.running_mean.any()
+    torch.testing.assert_close(dict(averaged.named_buffers()), dict(own.named_buffers()))
+
+
+def test_the_evaluator_learns_from_a_ranker_without_dropout(feed, regularized):
+    objective = SlateEvaluation(regularized[0])
+    batch = next(iter(Batches(feed, "valid", objective.heads, whole_slates=True)))
+    assert torch.equal(objective.predict(batch), objective.predict(batch))
 
 
 def test_held_out_labels_change_no_weight(feed):

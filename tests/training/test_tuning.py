@@ -11,6 +11,7 @@ import pytest
 from optuna.trial import create_trial
 
 from slaterank.config.model import Model, Tune
+from slaterank.training.evaluator import train_evaluator
 from slaterank.training.search_space import first_trials, suggest
 from slaterank.training.study import Plan, run_study
 from slaterank.training.tuning import EarlierRoundsPruner, Job, best_settings, tune
@@ -44,6 +45,38 @@ def test_a_killed_study_resumes_and_ends_as_if_it_had_not_been(feed_folder, tmp_
     assert len(rerun) == 2
     assert outcome(resumed) == outcome(tune(job, budget, tmp_path / "whole"))
     assert len({str(trial.settings) for trial in resumed}) == 3
+
+
+@pytest.mark.parametrize("kept", [0.001, 0.3, 0.6, 0.999])
+def test_a_journal_that_ends_in_half_a_line_resumes(feed_folder, tmp_path, kept):
+    job, budget = Job(feed_folder, MODEL), Tune(trials=2, parallel=1)
+    whole = tune(job, budget, tmp_path)
+    (journal,) = tmp_path.glob("*.journal")
+    text = journal.read_bytes()
+    journal.write_bytes(text[: int(kept * len(text))].rstrip(b"}\n"))
+    resumed = tune(job, budget, tmp_path)
+    assert [trial.state for trial in resumed] == ["complete"] * 2
+    assert tune(job, budget, tmp_path) == resumed
+    assert kept < 0.999 or outcome(resumed) == outcome(whole)
+
+
+@pytest.mark.parametrize("seed", [20260101, 2**64 - 1, 10**30])
+def test_any_seed_tunes_and_trains_an_evaluator(feed, feed_folder, tmp_path, seed):
+    job = Job(feed_folder, Model(method="baseline", hidden=[8], epochs=1, seed=seed))
+    (trial,) = tune(job, Tune(trials=1, parallel=1), tmp_path)
+    assert trial.state == "complete"
+    assert train_evaluator(job.fit().objective, feed).output.weight.any()
+
+
+@pytest.mark.slow
+def test_trials_side_by_side_end_as_they_do_in_turn_on_one_core(feed_folder, tmp_path, monkeypatch):
+    job, budget = Job(feed_folder, MODEL).changed({"epochs": 4}), Tune(trials=6, parallel=2)
+    together = tune(job, budget, tmp_path / "together")
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    in_turn = tune(job, budget, tmp_path / "in turn")
+    assert [(t.state, t.settings, t.valid_score) for t in together] == [
+        (t.state, t.settings, t.valid_score) for t in in_turn
+    ]
 
 
 def test_two_tuners_share_one_budget(feed_folder, tmp_path):

@@ -9,8 +9,8 @@ import typer
 from slaterank.cli import abtest, feedback, init, service, stage, study
 from slaterank.errors import SlaterankError
 
-# How long torch's idle threads spin. Its default stalls training on a busy machine, and with much
-# less they fall asleep within a step, and a virtual machine is slow to wake them.
+# How long torch's idle threads spin, if `model.threads` is over 1. Its default stalls training on a
+# busy machine. With much less they fall asleep within a step, and a virtual machine wakes slowly.
 SPIN_COUNT = "50000"
 
 app = typer.Typer(

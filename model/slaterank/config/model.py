@@ -69,6 +69,10 @@ class Model(Section):
     """Seeds the initial weights, the order of batches and the tuner."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the wide layers in training. `auto` is bfloat16 on processors that have it built in."""
+    device: Literal["cpu", "cuda"] = "cpu"
+    """Where tuning and training run. Evaluation and serving always use the CPU."""
+    threads: PositiveInt = 1
+    """Of each trial or training process, up to its share of the cores. It affects rounding."""
     processes: PositiveInt = 1
     """How many processes `torchrun` trains with, data-parallel."""
     warm_start: bool = False
@@ -80,4 +84,4 @@ class Tune(Section):
     trials: NonNegativeInt = 8
     """How many settings Optuna tries. 0 trains with the values as written."""
     parallel: PositiveInt = 2
-    """How many trials run side by side, each in a process of its own."""
+    """How many trials make a round. They run side by side, as far as there are cores."""

@@ -20,6 +20,7 @@ BINS = 32
 SAMPLE_ROWS = 200_000  # behind the edges of bins and the scale of outcomes
 MAX_LIST_WIDTH = 16
 MAX_LEVELS = 20
+REACH = 10  # times the 99th percentile of the labels' distances from their median
 
 
 def fit_encoder(project: Project, params: Params, earlier: Encoder | None = None) -> Encoder:
@@ -131,6 +132,10 @@ class _Side:
                     f"does not: set tasks.{name}.kind to regression."
                 )
         center = float(np.median(values) if task.kind == "regression" else values.mean())
+        reach, distances = None, np.abs(values[values != center] - center)
+        if task.kind == "regression" and len(distances):
+            reach = REACH * float(np.quantile(distances, 0.99, method="lower"))
+            values = values.clip(center - reach, center + reach)
         return Outcome(
             name=name,
             kind=task.kind,
@@ -142,4 +147,5 @@ class _Side:
             scale=float(np.abs(values - center).mean()) or 1.0,
             levels=levels,
             lowest=float(values[0]),
+            reach=reach,
         )

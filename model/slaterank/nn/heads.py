@@ -19,7 +19,7 @@ class Heads(nn.Module):
     """Binary and graded tasks have the cross entropy, and regression the Huber loss.
 
     A graded task is a binary one for each level, and predicts the expected level. Regression is
-    learned on a standard scale and predicts in the label's own unit.
+    learned from bounded labels on a standard scale, and predicts in the label's own unit.
     """
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
@@ -42,7 +42,8 @@ class Heads(nn.Module):
             if outcome.kind == "graded":
                 value = (label >= label.new_tensor(outcome.levels[1:])).float()
             else:
-                value = ((label - _origin(outcome)) / _steps(outcome)[0]).nan_to_num()
+                bounded = label.clamp(*outcome.bounds)
+                value = ((bounded - _origin(outcome)) / _steps(outcome)[0]).nan_to_num()
             values.append(value)
             weights.append(~label.isnan().expand_as(value) * outcome.loss_weight / outcome.outputs)
         return Targets(torch.cat(values, -1), torch.cat(weights, -1))

@@ -1,5 +1,6 @@
 """The shapes of a data set, from which its networks are built. This module needs no torch."""
 
+import math
 from typing import Literal
 
 import msgspec
@@ -18,6 +19,12 @@ class Outcome(msgspec.Struct):
     scale: float  # the mean absolute deviation, which a heavy tail upsets less than the variance
     levels: list[float]  # of a graded task
     lowest: float = 0.0  # no prediction is lower
+    reach: float | None = None  # a regression label counts as no further than this from `center`
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        reach = self.reach or math.inf
+        return self.center - reach, self.center + reach
 
     @property
     def outputs(self) -> int:

@@ -12,17 +12,19 @@ from slaterank.training.checkpoint import Checkpoint
 from slaterank.training.cluster import join_cluster, torchrun
 from slaterank.training.dataset import Dataset
 from slaterank.training.experiment import save_for_serving, train
+from slaterank.training.machine import chosen_device
 from slaterank.training.warm_start import keep_checkpoint, warm_start_folder
 
 
 def run(project: Project, params: Params) -> None:
+    device = chosen_device(params.model)
     if params.model.processes > 1 and not is_torchelastic_launched():
         with chdir(project.root):
             return torchrun(params.model.processes, "-m", "slaterank", "stage", "train")
     best = msgspec.json.decode((project.stage("tune") / "best.json").read_bytes())
     data, model = Dataset.load(project.encoded), params.model.model_copy(update=best)
     last = warm_start_folder(project, model)
-    with join_cluster() as cluster:
+    with join_cluster(device) as cluster:
         checkpoint, curve = train(data, model, Checkpoint.load(last) if last else None, cluster)
     if cluster.rank == 0:
         checkpoint.save(project.checkpoint)

@@ -53,7 +53,7 @@ class Batches:
     ) -> None:
         self.data, self.heads, self.device = data, heads, heads.slope.device
         self.counted = data.holds(split)
-        counted, sizes = self.counted.cpu().numpy(), data.sizes.cpu().numpy()
+        counted, sizes = self.counted.numpy(), data.sizes.numpy()
         starts = sizes.cumsum() - sizes
         counts = np.add.reduceat(counted, starts, dtype=np.int32).astype(np.int64)
         self.slates, self.row_count = np.flatnonzero(counts), int(counts.sum())
@@ -87,7 +87,7 @@ class Batches:
         rows = rows if self.own_rows is None else self.own_rows[rows]
 
         def take(array: Tensor, index: Indices) -> Tensor:
-            return array.index_select(0, torch.from_numpy(index).to(array.device)).to(self.device)
+            return array.index_select(0, torch.from_numpy(index)).to(self.device)
 
         data, mask = self.data, torch.from_numpy(real).to(self.device)
         counted = (take(self.counted, rows) & mask).float()

@@ -52,12 +52,12 @@ ALONE = Cluster()
 
 
 @contextmanager
-def join_cluster() -> Iterator[Cluster]:
+def join_cluster(device: torch.device) -> Iterator[Cluster]:
     if not distributed.is_torchelastic_launched():
         yield ALONE
         return
     cluster = Cluster(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
-    gpus = torch.cuda.device_count()
+    gpus = torch.cuda.device_count() if device.type == "cuda" else 0
     if gpus:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
     distributed.init_process_group(
@@ -84,7 +84,7 @@ def torchrun(processes: int, *arguments: str) -> None:
             "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
             "GLOO_SOCKET_IFNAME": loopback,
             "NCCL_SOCKET_IFNAME": loopback,
-            "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // processes)),
+            "OMP_NUM_THREADS": "1",  # or torchrun warns; each process then sets its own number
         }
         command = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}"]
         command += ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--rdzv-id=slaterank"]

@@ -1,6 +1,6 @@
 """The training set as memory-mapped arrays, which all trials and processes share."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self
 
@@ -11,12 +11,13 @@ from torch import Tensor
 from slaterank import columns
 from slaterank.features.encoding import Encoder
 
-DEVICE_SHARE = 0.5  # of a GPU's free memory, that the data may take
-
 
 @dataclass(frozen=True)
 class Dataset:
-    """Impressions lie slate after slate, each slate in the order shown."""
+    """Impressions lie slate after slate, each slate in the order shown.
+
+    The arrays never move to a GPU, which is sent one chunk of batches at a time.
+    """
 
     encoder: Encoder
     sizes: Tensor  # [slates]
@@ -34,14 +35,6 @@ class Dataset:
             for f in fields(cls)[1:]
         }
         return cls(Encoder.load(folder), **arrays)
-
-    def near(self, device: torch.device) -> Self:
-        """The same data on the GPU if it fits there; if not, batches are sent as they are made."""
-        arrays = {f.name: getattr(self, f.name) for f in fields(self)[1:]}
-        size = sum(array.nbytes for array in arrays.values())
-        if device.type != "cuda" or size > DEVICE_SHARE * torch.cuda.mem_get_info(device)[0]:
-            return self
-        return replace(self, **{name: array.to(device) for name, array in arrays.items()})
 
     def holds(self, split: str) -> Tensor:
         """[impressions]: whether each belongs to the split"""

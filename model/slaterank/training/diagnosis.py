@@ -17,8 +17,8 @@ from slaterank.project import Project
 from slaterank.training.batches import Batch, Batches, with_other_slates
 from slaterank.training.checkpoint import Checkpoint
 from slaterank.training.dataset import Dataset
-from slaterank.training.machine import best_device
-from slaterank.training.objectives import Sar
+from slaterank.training.machine import make_repeatable
+from slaterank.training.objectives import Baseline, Sar
 from slaterank.training.scoring import score_rows
 
 SAMPLE_BATCHES = 48
@@ -28,10 +28,9 @@ IDS = [columns.SLATE, columns.USER, columns.ITEM, columns.POSITION]
 
 def predicted_rows(project: Project) -> Iterator[pa.Table]:
     """The test rows in pieces, scored through the inference path: no slate and no position."""
-    data, objective = Dataset.load(project.encoded), Checkpoint.load(project.checkpoint).objective
-    objective.to(best_device())
+    data, objective = Dataset.load(project.encoded), _trained(project)
     scored = score_rows(objective.predict, Batches(data, columns.TEST, objective.heads), data)
-    predictions, layout = objective.heads(scored.logits).cpu(), data.encoder.layout
+    predictions, layout = objective.heads(scored.logits), data.encoder.layout
     score = Score(layout.outcomes, load_params(project.params_file).score_weights)
     rows = scored.rows.numpy()
     slates = np.searchsorted(data.sizes.numpy().cumsum(), rows, "right")
@@ -41,7 +40,7 @@ def predicted_rows(project: Project) -> Iterator[pa.Table]:
         "score": score(predictions),
     }
     for task, outcome in enumerate(layout.outcomes):
-        found[columns.label(outcome.name)] = scored.labels[:, task].cpu()
+        found[columns.label(outcome.name)] = scored.labels[:, task]
         found[columns.prediction(outcome.name)] = predictions[:, task]
     start = 0
     for piece in sorted(project.joined_impressions.glob("*.parquet")):
@@ -57,10 +56,16 @@ def predicted_rows(project: Project) -> Iterator[pa.Table]:
 
 
 def diagnose(project: Project) -> SlateDiagnosis | None:
-    objective = Checkpoint.load(project.checkpoint).objective
+    objective = _trained(project)
     if not isinstance(objective, Sar) or not objective.has_slate_path:
         return None
     return diagnose_slate_path(objective, Dataset.load(project.encoded))
+
+
+def _trained(project: Project) -> Baseline:
+    objective = Checkpoint.load(project.checkpoint).objective
+    make_repeatable(objective.model)
+    return objective
 
 
 @torch.no_grad()

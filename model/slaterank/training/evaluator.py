@@ -10,6 +10,7 @@ from slaterank.nn.heads import Heads
 from slaterank.training.batches import Batch
 from slaterank.training.dataset import Dataset
 from slaterank.training.fit import fit
+from slaterank.training.machine import seed_torch
 from slaterank.training.objectives import Baseline, Loss, Objective
 
 
@@ -18,7 +19,7 @@ class SlateEvaluation(Objective):
 
     def __init__(self, ranker: Baseline) -> None:
         super().__init__()
-        self.ranker = copy.deepcopy(ranker).requires_grad_(False)
+        self.ranker = copy.deepcopy(ranker).requires_grad_(False).eval()
         width = ranker.layout.item.fields * ranker.model.embedding_dim
         self.evaluator = Evaluator(ranker.layout, width)
 
@@ -39,6 +40,6 @@ class SlateEvaluation(Objective):
 
 
 def train_evaluator(ranker: Baseline, data: Dataset) -> Evaluator:
-    torch.manual_seed(ranker.model.seed)
+    seed_torch(ranker.model)
     settings = ranker.model.model_copy(update={"learning_rate": 0.01, "precision": "float32"})
     return fit(SlateEvaluation(ranker), data, settings).objective.evaluator

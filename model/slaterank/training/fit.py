@@ -18,10 +18,10 @@ from slaterank.training.batches import Batch, Batches, TrainingBatches
 from slaterank.training.cluster import ALONE, Cluster
 from slaterank.training.dataset import Dataset
 from slaterank.training.machine import (
-    best_device,
+    chosen_device,
     keep_freed_memory,
     lower_precision,
-    on_free_cores,
+    make_repeatable,
 )
 from slaterank.training.objectives import Objective
 from slaterank.training.optimizer import Average, Gradients, Optimizer
@@ -35,7 +35,7 @@ MIN_GAIN = 3e-4  # as a share of the score
 
 @dataclass(frozen=True)
 class Fit(Generic[ObjectiveT]):
-    objective: ObjectiveT  # with the averaged weights of its best epoch, calibrated, on the CPU
+    objective: ObjectiveT  # its best epoch's average, calibrated, in eval mode on the CPU
     curve: list[Epoch]
 
     @property
@@ -55,9 +55,10 @@ def fit(
 
     Each epoch's batches pass `through` a function that may count or change them.
     """
+    device = chosen_device(model)
+    make_repeatable(model, cluster.size)
     keep_freed_memory()
-    device = best_device()
-    objective, data = objective.to(device), data.near(device)
+    objective.to(device)
     training = TrainingBatches(
         data,
         objective.heads,
@@ -69,7 +70,7 @@ def fit(
     validation = Batches(data, columns.VALID, objective.heads, whole_slates=objective.needs_slate)
     average = Average(objective, model.averaging, training.steps)
     optimizer = Optimizer(objective, model, cluster)
-    lower_precision(objective, model, device)
+    lower_precision(objective, model)
 
     @Replay
     def differentiate(full: bool, *batch: Tensor) -> tuple[Tensor, Gradients]:
@@ -80,7 +81,7 @@ def fit(
     best = None
     for number in range(1, model.epochs + 1):
         start, total = time.perf_counter(), torch.zeros((), device=device)
-        for batch in on_free_cores(through(training, training.steps)):
+        for batch in through(training, training.steps):
             loss, gradients = differentiate((optimizer.steps + 1) % objective.interval == 0, *batch)
             optimizer.step(gradients)
             total += loss

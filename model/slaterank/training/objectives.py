@@ -17,6 +17,7 @@ from slaterank.nn.layout import Layout
 from slaterank.nn.network import Network, UserSide
 from slaterank.nn.sar import SlatePath, joint_loss, similarity_loss, slate_prediction_loss
 from slaterank.training.batches import Batch
+from slaterank.training.machine import seed_torch
 
 
 class Loss(NamedTuple):
@@ -191,5 +192,5 @@ OBJECTIVES: dict[str, type[Baseline]] = {
 
 
 def new_objective(layout: Layout, model: Model) -> Baseline:
-    torch.manual_seed(model.seed)
+    seed_torch(model)
     return OBJECTIVES[model.method](layout, model)

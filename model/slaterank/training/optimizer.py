@@ -101,14 +101,13 @@ class RowAdagrad:
 
 
 class Average(Generic[ModuleT]):
-    """A moving average of a module's weights.
+    """A moving average of a module's weights, with its latest buffers, in eval mode.
 
     An update touches whole tables, so there are only a few in each epoch.
     """
 
     def __init__(self, module: ModuleT, epochs: float, steps_per_epoch: int) -> None:
-        self.module = copy.deepcopy(module)
-        self.pairs = list(zip(self.module.parameters(), module.parameters(), strict=True))
+        self.module, self.source = copy.deepcopy(module).eval(), module
         self.interval = max(1, steps_per_epoch // UPDATES_PER_EPOCH)
         self.decay = math.exp(-self.interval / (epochs * steps_per_epoch)) if epochs else 0.0
         self.updates = 0
@@ -117,5 +116,8 @@ class Average(Generic[ModuleT]):
     def update(self) -> None:
         self.updates += 1
         decay = min(self.decay, self.updates / (self.updates + 4))  # forgets the start quickly
-        for average, current in self.pairs:
+        own, source = self.module, self.source
+        for average, current in zip(own.parameters(), source.parameters(), strict=True):
             average.lerp_(current, 1 - decay)
+        for buffer, latest in zip(own.buffers(), source.buffers(), strict=True):
+            buffer.copy_(latest)

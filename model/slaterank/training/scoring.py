@@ -10,7 +10,6 @@ from slaterank.evaluation.metrics import auc, mae
 from slaterank.nn.heads import Heads
 from slaterank.training.batches import Batch
 from slaterank.training.dataset import Dataset
-from slaterank.training.machine import on_free_cores
 
 NEWTON_STEPS = 10
 
@@ -26,9 +25,9 @@ class Scored(NamedTuple):
         return float(heads.loss(self.logits, heads.targets(self.labels))) / len(self.rows)
 
     def metric(self, heads: Heads, task: int) -> float:
-        """AUC for a binary task, else MAE."""
+        """AUC for a binary task, else MAE against the bounded labels."""
         observed = ~self.labels[:, task].isnan()
-        labels = self.labels[observed, task].cpu().numpy()
+        labels = self.labels[observed, task].clamp(*heads.outcomes[task].bounds).cpu().numpy()
         predictions = heads(self.logits)[observed, task].cpu().numpy()
         return (auc if heads.outcomes[task].kind == "binary" else mae)(labels, predictions)
 
@@ -42,7 +41,7 @@ def score_rows(
     logits: Callable[[Batch], Tensor], batches: Iterable[Batch], data: Dataset
 ) -> Scored:
     found_rows, found_logits = [], []
-    for batch in on_free_cores(batches):
+    for batch in batches:
         counted = batch.counted > 0
         found_rows.append(batch.rows[counted.cpu()])
         found_logits.append(logits(batch)[counted])

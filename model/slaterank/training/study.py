@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
-import torch
-from joblib import Parallel, delayed
+from joblib import delayed
 
 from slaterank import columns
 from slaterank.config.model import Tune
@@ -15,7 +14,7 @@ from slaterank.training.batches import Batches
 from slaterank.training.dataset import Dataset
 from slaterank.training.progress import console, show_trial
 from slaterank.training.scoring import score_rows
-from slaterank.training.tuning import Job, best_settings, threads_per_job, tune
+from slaterank.training.tuning import Job, best_settings, side_by_side, tune
 
 SLATE_METHODS = ("sar", "sar_plus")
 
@@ -45,14 +44,13 @@ def run_study(base: Job, plan: Plan, folder: Path) -> Iterator[Arm]:
     The control and the sweep take the tuned settings of the arm that they vary.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    budget = plan.budget
+    budget, base = plan.budget, base.one_of(plan.budget.parallel)
 
     def tested(job: Job, settings: Settings, swept: float | None = None) -> Arm:
         model = job.model
         settings = settings if swept is None else settings | {"similarity_weight": swept}
         seeded = (job.changed(settings | {"seed": model.seed + 1 + n}) for n in range(plan.seeds))
-        threads = threads_per_job(budget)
-        runs = Parallel(budget.parallel)(delayed(_run)(one, folder, threads) for one in seeded)
+        runs = list(side_by_side(budget)(delayed(_run)(one, folder) for one in seeded))
         return Arm(
             method=model.method,
             backbone=model.backbone,
@@ -81,10 +79,9 @@ def run_study(base: Job, plan: Plan, folder: Path) -> Iterator[Arm]:
                     yield from (tested(job, settings, weight) for weight in plan.sweep)
 
 
-def _run(job: Job, folder: Path, threads: int) -> Run:
+def _run(job: Job, folder: Path) -> Run:
     path = folder / f"{job.digest()}.json"
     if not path.exists():
-        torch.set_num_threads(threads)
         fitted, data = job.fit(), Dataset.load(job.encoded)
         heads = fitted.objective.heads
         scored = score_rows(fitted.objective.predict, Batches(data, columns.TEST, heads), data)

@@ -13,10 +13,8 @@ from pathlib import Path
 from typing import Self
 
 import optuna
-import torch
 from filelock import FileLock, Timeout
-from joblib import Parallel, delayed
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from joblib import Parallel, cpu_count, delayed
 from optuna.trial import FrozenTrial, TrialState
 
 import slaterank
@@ -27,6 +25,8 @@ from slaterank.training.batches import with_other_slates
 from slaterank.training.dataset import Dataset
 from slaterank.training.digest import digest
 from slaterank.training.fit import Fit, fit
+from slaterank.training.journal import journal_storage
+from slaterank.training.machine import chosen_device, threads_each
 from slaterank.training.objectives import Baseline, new_objective
 from slaterank.training.search_space import first_trials, suggest
 
@@ -45,6 +45,10 @@ class Job:
 
     def changed(self, settings: Settings) -> Self:
         return replace(self, model=self.model.model_copy(update=settings))
+
+    def one_of(self, jobs: int) -> Self:
+        """With its share of the cores, when so many run side by side."""
+        return self.changed({"threads": threads_each(self.model, jobs)})
 
     def fit(self, on_epoch: Callable[[Epoch], None] = lambda epoch: None) -> Fit[Baseline]:
         data, model = Dataset.load(self.encoded), self.model
@@ -86,23 +90,24 @@ def tune(
     """Run the trials that the budget still lacks, and return all that have finished."""
     if not budget.trials:
         return []
+    chosen_device(job.model)  # inside a trial, its error would pass for bad settings
     folder.mkdir(parents=True, exist_ok=True)
+    job = job.one_of(budget.parallel)
     journal = folder / f"{job.digest()}.journal"
-    threads = threads_per_job(budget)
-    with Parallel(budget.parallel, return_as="generator") as side_by_side:
+    with side_by_side(budget) as workers:
         while True:
             with ExitStack() as claims:
                 numbers = _begin_round(job, budget, journal, claims)
-                runs = (delayed(_run)(job, journal, number, threads) for number in numbers)
-                for trial in side_by_side(runs):
+                runs = (delayed(_run)(job, journal, number) for number in numbers)
+                for trial in workers(runs):
                     on_trial(trial)
             if not numbers and not _wait_for_others(journal):
                 trials = _open(journal).get_trials(states=FINISHED)[: budget.trials]
                 return [_record(trial) for trial in trials]
 
 
-def threads_per_job(budget: Tune) -> int:
-    return max(1, torch.get_num_threads() // budget.parallel)
+def side_by_side(budget: Tune) -> Parallel:
+    return Parallel(min(budget.parallel, cpu_count()), return_as="generator")
 
 
 def best_settings(trials: list[Trial]) -> Settings:
@@ -113,8 +118,8 @@ def best_settings(trials: list[Trial]) -> Settings:
 def _open(journal: Path, seed: int = 0) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     return optuna.create_study(
-        storage=JournalStorage(JournalFileBackend(str(journal))),
-        sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS),
+        storage=journal_storage(journal),
+        sampler=optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=RANDOM_TRIALS),
         pruner=EarlierRoundsPruner(),
         study_name="slaterank",
         direction="maximize",
@@ -158,8 +163,7 @@ def _wait_for_others(journal: Path) -> bool:
     return bool(running)
 
 
-def _run(job: Job, journal: Path, number: int, threads: int) -> Trial:
-    torch.set_num_threads(threads)
+def _run(job: Job, journal: Path, number: int) -> Trial:
     study = _open(journal)
     trial = optuna.Trial(study, number)  # a journal with one study uses numbers as ids
 
