@@ -3,6 +3,7 @@
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 PORT ?= 8080
+TWO := --numprocesses 2 --dist loadgroup
 CODE := model feature_repo handlers scripts benchmarks tests
 
 .PHONY: run serve check test soak lint bench setup pipeline docs pins
@@ -14,10 +15,10 @@ serve: pipeline  ## train, and serve until Ctrl-C
 	$(BIN)/slaterank serve --port $(PORT)
 
 check: lint  ## lint, and the quick tests
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest $(TWO) -m "not slow"
 
 test: lint .venv/has-spark  ## lint, and all tests
-	$(BIN)/pytest -m "not soak"
+	$(BIN)/pytest $(TWO) -m "not soak"
 
 soak: setup  ## ten minutes of fuzzing, and twenty kills under feedback
 	$(BIN)/pytest -s -m soak

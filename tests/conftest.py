@@ -3,6 +3,7 @@
 import random
 import socket
 import subprocess
+import sys
 import time
 from contextlib import suppress
 
@@ -19,6 +20,17 @@ from slaterank.pipeline.stages import Stage
 pytest_plugins = ["tests.small_logs"]
 
 TINY = {"data.news.users": 150, "model.epochs": 2, "model.hidden": [32, 16], "tune.trials": 0}
+
+
+# Great Expectations imports PySpark, which exits if `__main__` has no file, as in xdist's workers.
+vars(sys.modules["__main__"]).setdefault("__file__", __file__)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests of a folder share their costly fixtures, so they run in one process."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,8 @@ import pytest
 from slaterank.data.movielens import download
 from slaterank.errors import SlaterankError
 
+pytestmark = pytest.mark.slow
+
 MOVIELENS = {
     "data": {"reader": "movielens", "slate_size": 20},
     "features.user": {"age": "category", "zip": "category", "zip_region": "category"},

@@ -14,6 +14,8 @@ from slaterank.config.news import News
 from slaterank.pipeline.stages import Stage
 from slaterank.simulation.logs import write_logs
 
+pytestmark = pytest.mark.slow
+
 BIN = Path(sysconfig.get_path("scripts"))
 SETTINGS = [
     "data={impressions: ../impressions*.parquet, users: ../users.parquet, items: ../items.parquet}",

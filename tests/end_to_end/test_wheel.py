@@ -6,11 +6,14 @@ import tomllib
 from importlib.metadata import packages_distributions
 
 import grimp
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from slaterank.pipeline.formats import FOLDERS, IGNORE_LISTS
 from slaterank.pipeline.scaffold import FILES
+
+pytestmark = pytest.mark.slow
 
 
 def files(folder):

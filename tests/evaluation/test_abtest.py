@@ -15,6 +15,8 @@ from slaterank.simulation import experiment, logs
 from slaterank.simulation.experiment import Tally
 from slaterank.simulation.world import World
 
+pytestmark = pytest.mark.slow
+
 
 def test_each_question_compares_its_own_pair_of_arms(tmp_path):
     def tally(scale):

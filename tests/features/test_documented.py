@@ -21,6 +21,8 @@ from slaterank.feedback.live import LiveFeedback
 from slaterank.feedback.materialize import materialize
 from slaterank.pipeline.stages import Stage
 
+pytestmark = pytest.mark.slow
+
 DOCS = Path(__file__).parents[2] / "docs"
 
 

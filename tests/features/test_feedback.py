@@ -229,6 +229,7 @@ def test_a_redis_that_comes_back_empty_is_refilled_unaided(live, online, redis_u
     assert online.user("u")["recent_items"] == ["b", "c", "d"]
 
 
+@pytest.mark.slow
 def test_a_killed_process_loses_nothing_that_it_acknowledged(project, live, online):
     script = f"""
 import itertools, pathlib

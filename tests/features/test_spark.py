@@ -10,6 +10,8 @@ from slaterank.features.online import OnlineFeatures
 from slaterank.features.snapshot import Snapshot
 from slaterank.feedback.materialize import materialize
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("pyspark")
 
 

@@ -21,6 +21,8 @@ from slaterank.training.cluster import join_cluster
 from slaterank.training.dataset import Dataset
 from slaterank.training.experiment import train
 
+pytestmark = pytest.mark.slow
+
 with join_cluster(torch.device("cpu")) as cluster:
     data, model = Dataset.load(Path(sys.argv[1])), Model.model_validate_json(sys.argv[3])
     train(data, model, cluster=cluster)[0].save(Path(sys.argv[2], str(cluster.rank)))

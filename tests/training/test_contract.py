@@ -103,6 +103,7 @@ def test_the_latent_can_reorder_candidates(news, backbone):
 
 
 @each_backbone
+@pytest.mark.slow
 def test_it_is_saved_and_served_with_the_same_predictions(built_project, news, backbone, tmp_path):
     objective, _ = stepped(news, 10, backbone=backbone)
     Checkpoint(news.encoder, objective).save(tmp_path / "checkpoint")

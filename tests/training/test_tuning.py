@@ -36,6 +36,7 @@ def outcome(trials):
     return [(trial.settings, pytest.approx(trial.valid_score)) for trial in trials]
 
 
+@pytest.mark.slow
 def test_a_killed_study_resumes_and_ends_as_if_it_had_not_been(feed_folder, tmp_path):
     arguments = [feed_folder, tmp_path / "killed", MODEL.model_dump_json()]
     killed = subprocess.run([sys.executable, "-c", KILLED_IN_THE_SECOND_TRIAL, *arguments])

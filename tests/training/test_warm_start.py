@@ -11,6 +11,8 @@ from slaterank.project import Project
 from slaterank.training.checkpoint import Checkpoint
 from slaterank.training.objectives import new_objective
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def grown(built_project, tmp_path_factory):
