@@ -19,10 +19,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from simulated import project_and_redis
 
-from slaterank.features.online import OnlineFeatures
-from slaterank.features.snapshot import Snapshot
-from slaterank.feedback.live import LiveFeedback
-from slaterank.feedback.materialize import materialize
+from slaterank.store.feedback.live import LiveFeedback
+from slaterank.store.materialize import materialize
+from slaterank.store.redis.online import OnlineFeatures
+from slaterank.store.snapshot import Snapshot
 
 SLATE_ITEMS = 10
 POST_SLATES = 1_000

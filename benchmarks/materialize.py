@@ -20,9 +20,9 @@ import pyarrow.parquet as pq
 from feast import FeatureStore, RepoConfig
 from simulated import apart, project_and_redis
 
-from slaterank.features import feast_views, views
-from slaterank.features.snapshot import Snapshot, rows_in_force
-from slaterank.feedback.materialize import materialize
+from slaterank.store import feast_views, views
+from slaterank.store.materialize import materialize
+from slaterank.store.snapshot import Snapshot, rows_in_force
 
 SAMPLE = 1_000
 

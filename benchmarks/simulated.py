@@ -8,10 +8,10 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from slaterank.config import load_params
-from slaterank.deploy.servers import RedisServer
-from slaterank.pipeline.presets import preset_text, replace_keys
-from slaterank.pipeline.scaffold import create_project
 from slaterank.pipeline.stages import Stage
+from slaterank.project.presets import preset_text, replace_keys
+from slaterank.project.scaffold import create_project
+from slaterank.serving.redis_server import RedisServer
 
 VISITS = 3  # of 10 impressions each, which fills the average user's 30 recent items
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from slaterank.config import load_params
-from slaterank.features.feast_views import definitions
+from slaterank.store.feast_views import definitions
 
 # `feast apply` finds definitions among a module's globals.
 globals().update(definitions(load_params(Path(__file__).resolve().parents[1] / "params.yaml")))

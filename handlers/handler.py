@@ -7,7 +7,7 @@ from typing import Any
 class Handler:
     def initialize(self, context: Any) -> None:
         # Imported here, since TorchServe hides the cause when a handler's own import fails.
-        from slaterank.deploy.workers import start_worker
+        from slaterank.serving.torchserve.workers import start_worker
 
         self.worker = start_worker(context)
 

@@ -3,8 +3,8 @@
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString
 
-from slaterank.pipeline.formats import FORMAT, NUMBER, generated_files, record_of
-from slaterank.pipeline.presets import ROOT_PROJECT
+from slaterank.project.formats import FORMAT, NUMBER, generated_files, record_of
+from slaterank.project.presets import ROOT_PROJECT
 
 texts = {name: LiteralScalarString(text) for name, text in generated_files().items()}
 YAML().dump(texts, record_of(FORMAT))

@@ -12,10 +12,10 @@ import redis
 
 from slaterank import SlaterankError
 from slaterank.config import load_params
-from slaterank.deploy.processes import require_free
-from slaterank.pipeline.presets import preset_text, replace_keys
-from slaterank.pipeline.scaffold import create_project
 from slaterank.pipeline.stages import Stage
+from slaterank.project.presets import preset_text, replace_keys
+from slaterank.project.scaffold import create_project
+from slaterank.serving.processes import require_free
 
 pytest_plugins = ["tests.small_logs"]
 

@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from slaterank.config import load_params
-from slaterank.features.repository import open_store
 from slaterank.pipeline import features
-from slaterank.pipeline.presets import preset_text, replace_keys
-from slaterank.pipeline.scaffold import create_project
+from slaterank.project.presets import preset_text, replace_keys
+from slaterank.project.scaffold import create_project
+from slaterank.store.repository import open_store
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 EPOCH = datetime.fromtimestamp(0, UTC)

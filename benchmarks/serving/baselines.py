@@ -18,7 +18,7 @@ import pyarrow as pa
 import torch
 
 from slaterank.config import load_params
-from slaterank.project import Project
+from slaterank.folder import Project
 
 
 class Handler:
@@ -31,10 +31,10 @@ class Handler:
         gc.freeze()
 
     def load(self, folder):
-        from slaterank.features import feast_views, views
-        from slaterank.features.online import OnlineFeatures
-        from slaterank.features.repository import open_store
         from slaterank.nn.heads import Score
+        from slaterank.store import feast_views, views
+        from slaterank.store.redis.online import OnlineFeatures
+        from slaterank.store.repository import open_store
         from slaterank.training.checkpoint import Checkpoint
 
         project = Project(Path(os.environ["SLATERANK_PROJECT"]))

@@ -5,11 +5,11 @@ import zipfile
 from pathlib import Path
 
 from slaterank.config import load_params
-from slaterank.deploy.archive import build_archive
-from slaterank.nn.evaluator import Evaluator
-from slaterank.pipeline.presets import preset_text, replace_keys
-from slaterank.pipeline.scaffold import create_project
+from slaterank.nn.reranking import Evaluator
 from slaterank.pipeline.stages import Stage
+from slaterank.project.presets import preset_text, replace_keys
+from slaterank.project.scaffold import create_project
+from slaterank.serving.torchserve.archive import build_archive
 from slaterank.training.checkpoint import Checkpoint
 from slaterank.training.dataset import Dataset
 from slaterank.training.export import export

@@ -24,10 +24,10 @@ from load import Load, http_request, run_load
 from models import MODELS, build_project
 
 from slaterank.config import load_params
-from slaterank.deploy.service import Service, run_service
-from slaterank.deploy.torchserve import FEEDBACK, RANKING
-from slaterank.deploy.traffic import BATCH_SIZE
-from slaterank.project import Project
+from slaterank.folder import Project
+from slaterank.serving.service import Service, run_service
+from slaterank.serving.torchserve.client import FEEDBACK, RANKING
+from slaterank.serving.torchserve.traffic import BATCH_SIZE
 
 CANDIDATES = (50, 500, 2000)
 CONNECTIONS = 8

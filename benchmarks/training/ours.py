@@ -10,7 +10,7 @@ import torch
 from turns import report, wait_for_turn
 
 from slaterank.config.model import Model
-from slaterank.project import Project
+from slaterank.folder import Project
 from slaterank.training.batches import Batches
 from slaterank.training.dataset import Dataset
 from slaterank.training.fit import fit

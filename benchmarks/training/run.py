@@ -32,11 +32,11 @@ from slaterank.cli.main import SPIN_COUNT
 from slaterank.config import load_params
 from slaterank.features.encoding import Encoder
 from slaterank.features.fields import Vocabulary
-from slaterank.pipeline.presets import preset_text, replace_keys
-from slaterank.pipeline.scaffold import create_project
 from slaterank.pipeline.stages import Stage
+from slaterank.project.presets import preset_text, replace_keys
+from slaterank.project.scaffold import create_project
 from slaterank.training.fit import fit
-from slaterank.training.machine import MMAP_BYTES, TRIM_BYTES
+from slaterank.training.hardware import MMAP_BYTES, TRIM_BYTES
 from slaterank.training.objectives import new_objective
 
 HERE = Path(__file__).resolve().parent

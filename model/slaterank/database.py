@@ -40,3 +40,12 @@ def file_literal(path: Path) -> str:
 def scan(*files: Path) -> str:
     """SQL that reads these Parquet files as they are, whatever their folders are called."""
     return f"read_parquet([{', '.join(map(file_literal, files))}], hive_partitioning = false)"
+
+
+def part(folder: Path, number: int) -> Path:
+    return folder / f"part-{number:05}.parquet"
+
+
+def parts(folder: Path) -> list[Path]:
+    """The files of a table that is kept as a folder."""
+    return sorted(folder.glob("part-*.parquet"))

@@ -11,8 +11,8 @@ from slaterank.cli.main import app
 from slaterank.config import load_params
 from slaterank.config.news import News
 from slaterank.errors import SlaterankError
+from slaterank.folder import Project
 from slaterank.pipeline.stages import Stage
-from slaterank.project import Project
 from slaterank.simulation.logs import write_logs
 
 

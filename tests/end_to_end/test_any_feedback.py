@@ -10,12 +10,12 @@ from tests.bodies import POSTS
 
 from slaterank import Ranker
 from slaterank.config import load_params
-from slaterank.features.snapshot import Snapshot
-from slaterank.feedback.live import LiveFeedback
-from slaterank.feedback.materialize import materialize
-from slaterank.pipeline.stages import WORKING
-from slaterank.project import Project
-from slaterank.ranking.messages import RequestError
+from slaterank.features.messages import RequestError
+from slaterank.folder import Project
+from slaterank.pipeline.stages import Stage
+from slaterank.store.feedback.live import LiveFeedback
+from slaterank.store.materialize import materialize
+from slaterank.store.snapshot import Snapshot
 
 pytestmark = pytest.mark.slow
 
@@ -45,6 +45,6 @@ def test_whatever_is_acknowledged_passes_every_stage_and_is_served(
         for answer in live.post_together(json.dumps(post).encode() for post in posts):
             assert not isinstance(answer, RequestError) or answer.status in (400, 413)
     serve()
-    for stage in WORKING:
+    for stage in Stage:
         stage.run(project, load_params(project.params_file))
     serve()

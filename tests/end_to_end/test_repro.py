@@ -122,7 +122,7 @@ def test_a_change_of_parameter_reruns_the_stages_that_read_it(run):
 
 @pytest.mark.parametrize(
     ("module", "stages"),
-    [("data/movielens.py", {"ingest"}), ("evaluation/report.py", {"evaluate"})],
+    [("ingest/files/movielens.py", {"ingest"}), ("evaluation/pages/report.py", {"evaluate"})],
 )
 def test_a_change_of_code_reruns_the_stages_that_import_it(run, installed, module, stages):
     with edited(installed / "slaterank" / module, lambda text: text + "\n"):

@@ -10,8 +10,8 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from slaterank.pipeline.formats import FOLDERS, IGNORE_LISTS
-from slaterank.pipeline.scaffold import FILES
+from slaterank.project.formats import FOLDERS, IGNORE_LISTS
+from slaterank.project.scaffold import FILES
 
 pytestmark = pytest.mark.slow
 

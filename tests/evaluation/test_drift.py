@@ -8,9 +8,9 @@ import pytest
 
 from slaterank.config.schema import Schema
 from slaterank.database import connect
-from slaterank.evaluation.data_records import DataSummary, SplitSummary
 from slaterank.evaluation.drift import measure_drift, stability_index
-from slaterank.project import Project
+from slaterank.folder import Project
+from slaterank.ingest.checks.records import DataSummary, SplitSummary
 
 ROWS = 5000
 TIMES = [datetime(2025, 1, 1, tzinfo=UTC) + timedelta(seconds=n) for n in range(ROWS)]

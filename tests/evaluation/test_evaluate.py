@@ -7,8 +7,8 @@ import pytest
 from sklearn.metrics import log_loss, mean_absolute_error, roc_auc_score
 
 from slaterank.config import load_params
+from slaterank.folder import Project
 from slaterank.pipeline import evaluate
-from slaterank.project import Project
 
 
 def test_the_predictions_are_the_test_rows_with_their_outcomes(built_project):

@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from slaterank.evaluation import intervals, metrics
+from slaterank import metrics
+from slaterank.evaluation import intervals
 from slaterank.evaluation.drift import stability_index
 
 TRIALS = 400

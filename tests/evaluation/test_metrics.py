@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import log_loss, ndcg_score, roc_auc_score
 
-from slaterank.evaluation import metrics
+from slaterank import metrics
 
 seeded = settings(derandomize=True, max_examples=50, deadline=None)
 # Few distinct values, so that ties and groups with one class are common.

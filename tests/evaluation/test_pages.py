@@ -9,18 +9,19 @@ import pytest
 from rich.console import Console
 
 from slaterank.config import parse_params
-from slaterank.evaluation import charts
-from slaterank.evaluation.checks_page import write_checks_page
-from slaterank.evaluation.data_records import Check, DataSummary, Example, Note, SplitSummary
 from slaterank.evaluation.drift import Drift, Shift
 from slaterank.evaluation.effects import Effect
 from slaterank.evaluation.exposure import Exposure
 from slaterank.evaluation.intervals import Interval
-from slaterank.evaluation.metrics import calibration
-from slaterank.evaluation.records import Arm, Epoch, Sensitivity, SlateDiagnosis, Trial
-from slaterank.evaluation.report import Report, findings, write_report
+from slaterank.evaluation.pages import charts
+from slaterank.evaluation.pages.checks import write_checks_page
+from slaterank.evaluation.pages.report import Report, findings, write_report
+from slaterank.evaluation.pages.study import write_study
+from slaterank.evaluation.records import Arm, Sensitivity, SlateDiagnosis
 from slaterank.evaluation.scores import Segment, TaskScores
-from slaterank.evaluation.study_page import write_study
+from slaterank.ingest.checks.records import Check, DataSummary, Example, Note, SplitSummary
+from slaterank.metrics import calibration
+from slaterank.training.records import Epoch, Trial
 
 HOSTILE = '"><script src="x">$\\frac$ 新</script>'
 NOW = datetime(2025, 1, 1, tzinfo=UTC)

@@ -11,8 +11,8 @@ from slaterank.config import parse_params
 from slaterank.features.encoder_fit import fit_encoder
 from slaterank.features.encoding import Encoder
 from slaterank.features.fields import Bins, Vocabulary
-from slaterank.nn.layout import Outcome
-from slaterank.project import Project
+from slaterank.features.layout import Outcome
+from slaterank.folder import Project
 
 ENCODER = Encoder(
     user=[

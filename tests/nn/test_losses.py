@@ -6,9 +6,9 @@ from math import exp, log, nan
 import pytest
 import torch
 
+from slaterank.features.layout import Outcome
 from slaterank.nn.backbones import FM, Shape
 from slaterank.nn.heads import Heads, Score
-from slaterank.nn.layout import Outcome
 from slaterank.nn.sar import joint_loss, similarity_loss, slate_prediction_loss
 from slaterank.nn.slate_encoders import SLATE_ENCODERS
 

@@ -14,10 +14,11 @@ from hypothesis import strategies as st
 
 import slaterank
 from slaterank import Ranker, SlaterankError
-from slaterank.features.in_memory import SnapshotFeatures
+from slaterank.features.messages import RequestError
 from slaterank.ranking import ranker as ranker_module
-from slaterank.ranking.messages import MAX_CANDIDATES, RequestError, parse_request
+from slaterank.ranking.messages import MAX_CANDIDATES, parse_request
 from slaterank.ranking.ranker import best_first
+from slaterank.store.in_memory import SnapshotFeatures
 
 
 @pytest.fixture(scope="module")

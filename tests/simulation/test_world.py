@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slaterank.config.news import News
-from slaterank.evaluation.metrics import auc
+from slaterank.metrics import auc
 from slaterank.simulation.behaviour import affinity, attraction, click_chance, play
 from slaterank.simulation.feed import logged_slates, retrieve
 from slaterank.simulation.visits import schedule

@@ -6,7 +6,7 @@ import torch
 
 from slaterank.features.encoding import Encoder
 from slaterank.features.fields import Vocabulary
-from slaterank.nn.layout import Outcome
+from slaterank.features.layout import Outcome
 from slaterank.training.dataset import Dataset
 
 USERS, ITEMS, CATEGORIES = 40, 60, 4

@@ -19,7 +19,7 @@ import torch
 from slaterank.config.model import Model
 from slaterank.training.cluster import join_cluster
 from slaterank.training.dataset import Dataset
-from slaterank.training.experiment import train
+from slaterank.training.recipe import train
 
 pytestmark = pytest.mark.slow
 

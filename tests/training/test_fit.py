@@ -4,17 +4,17 @@ import pytest
 import torch
 
 from slaterank.config.model import Model
+from slaterank.evaluation.diagnosis import diagnose_slate_path
+from slaterank.features.layout import Outcome, SideLayout
 from slaterank.nn import backbones
 from slaterank.nn.embedding import FieldEmbedding
 from slaterank.nn.heads import Heads
-from slaterank.nn.layout import Outcome, SideLayout
 from slaterank.training.batches import Batches
 from slaterank.training.cluster import ALONE
-from slaterank.training.diagnosis import diagnose_slate_path
-from slaterank.training.evaluator import SlateEvaluation, train_evaluator
 from slaterank.training.fit import fit
 from slaterank.training.objectives import new_objective
 from slaterank.training.optimizer import Optimizer
+from slaterank.training.reranking import SlateEvaluation, train_evaluator
 from slaterank.training.scoring import Scored, calibrate, score_rows
 
 

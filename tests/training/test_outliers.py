@@ -12,8 +12,8 @@ from slaterank import columns
 from slaterank.config import load_params
 from slaterank.config.model import Model
 from slaterank.features.encoder_fit import fit_encoder
+from slaterank.folder import Project
 from slaterank.nn.heads import Heads
-from slaterank.project import Project
 from slaterank.training.batches import Batches
 from slaterank.training.dataset import Dataset
 from slaterank.training.dataset_files import write_dataset

@@ -11,9 +11,9 @@ import pytest
 from optuna.trial import create_trial
 
 from slaterank.config.model import Model, Tune
-from slaterank.training.evaluator import train_evaluator
+from slaterank.experiments.study import Plan, run_study
+from slaterank.training.reranking import train_evaluator
 from slaterank.training.search_space import first_trials, suggest
-from slaterank.training.study import Plan, run_study
 from slaterank.training.tuning import EarlierRoundsPruner, Job, best_settings, tune
 
 MODEL = Model(method="baseline", hidden=[8], epochs=1)
@@ -21,7 +21,8 @@ MODEL = Model(method="baseline", hidden=[8], epochs=1)
 KILLED_IN_THE_SECOND_TRIAL = """
 import os, sys
 from pathlib import Path
-from slaterank.config.model import Model, Tune
+from slaterank.config.model import Model
+from slaterank.config.model import Tune
 from slaterank.training import tuning
 
 def die(trial):

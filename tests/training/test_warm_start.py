@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from slaterank.config import load_params
-from slaterank.pipeline.presets import replace_keys
+from slaterank.folder import Project
 from slaterank.pipeline.stages import Stage
-from slaterank.project import Project
+from slaterank.project.presets import replace_keys
 from slaterank.training.checkpoint import Checkpoint
 from slaterank.training.objectives import new_objective
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from slaterank.project import Project
+from slaterank.folder import Project
 
 RELEASE = "ef6422f"
 CHECKOUT = Path(__file__).parents[2]

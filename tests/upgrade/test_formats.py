@@ -4,11 +4,11 @@ import pytest
 from ruamel.yaml import YAML
 
 from slaterank.errors import SlaterankError
-from slaterank.pipeline import upgrade as upgrading
-from slaterank.pipeline.formats import FORMAT, check_upgraded, generated_files
-from slaterank.pipeline.merging import merge
-from slaterank.pipeline.upgrade import upgrade
-from slaterank.project import Project
+from slaterank.folder import Project
+from slaterank.project import upgrade as upgrading
+from slaterank.project.formats import FORMAT, check_upgraded, generated_files
+from slaterank.project.upgrade import upgrade
+from slaterank.project.user_edits import merge
 
 OLD, NEW = generated_files(1)["dvc.yaml"], generated_files()["dvc.yaml"]
 

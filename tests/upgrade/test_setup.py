@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 from dvc.repo import Repo
 
-from slaterank.pipeline.formats import generated_files
+from slaterank.folder import Project
 from slaterank.pipeline.stages import Stage
-from slaterank.pipeline.upgrade import upgrade
-from slaterank.project import Project
+from slaterank.project.formats import generated_files
+from slaterank.project.upgrade import upgrade
 
 pytestmark = pytest.mark.slow
 

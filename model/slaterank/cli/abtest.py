@@ -22,8 +22,8 @@ def abtest(
     from rich.console import Console
 
     from slaterank.config import load_params
-    from slaterank.pipeline.abtest import run
-    from slaterank.project import Project
+    from slaterank.experiments.simulated_test import run
+    from slaterank.folder import Project
 
     project = Project(Path.cwd())
     Console().print(run(project, load_params(project.params_file), users))

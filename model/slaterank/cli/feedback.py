@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from slaterank.project import Project
+from slaterank.folder import Project
 
 app = typer.Typer()
 
@@ -27,9 +27,9 @@ def feedback(
 ) -> None:
     """Store new impressions for the next `dvc repro`, and update the running service."""
     from slaterank.config import load_params
-    from slaterank.data.feedback import read_feedback
-    from slaterank.features.connection import redis_url
-    from slaterank.feedback.live import LiveFeedback
+    from slaterank.ingest.feedback_file import read_feedback
+    from slaterank.store.feedback.live import LiveFeedback
+    from slaterank.store.redis.connection import redis_url
 
     project = Project(Path.cwd())
     params = load_params(project.params_file)

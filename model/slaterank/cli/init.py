@@ -48,9 +48,9 @@ def init(
     ] = None,
 ) -> None:
     """Make a project folder, for a preset or for your own logs."""
-    from slaterank.pipeline.presets import parse_setting
-    from slaterank.pipeline.proposal import for_logs, for_preset
-    from slaterank.pipeline.scaffold import check_vacant, create_project
+    from slaterank.project.presets import parse_setting
+    from slaterank.project.proposal import for_logs, for_preset
+    from slaterank.project.scaffold import check_vacant, create_project
 
     if impressions and (preset or data):
         raise SlaterankError("--impressions is for your own logs: leave out --preset and --data.")

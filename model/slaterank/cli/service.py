@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from slaterank.errors import SlaterankError
-from slaterank.project import Project
+from slaterank.folder import Project
 
 if TYPE_CHECKING:
-    from slaterank.deploy.rollout import Rollout
-    from slaterank.deploy.state import State
+    from slaterank.serving.rollout import Rollout
+    from slaterank.serving.state import State
 
 app = typer.Typer()
 
@@ -39,7 +39,7 @@ def serve(
     With SLATERANK_REDIS_URL set, that Redis is used and none is started.
     """
     from slaterank.config import load_serve
-    from slaterank.deploy.service import run_service, sample_request
+    from slaterank.serving.service import run_service, sample_request
 
     project = Project(Path.cwd())
     settings = load_serve(project.params_file)
@@ -127,8 +127,8 @@ def rollback() -> None:
 @app.command(epilog="Example: slaterank status || echo unwell")
 def status() -> None:
     """Show the version, workers, feedback, Redis and features. Exit with 1 if any is unwell."""
-    from slaterank.deploy.health import examine
-    from slaterank.deploy.releases import Releases
+    from slaterank.serving.health import examine
+    from slaterank.serving.releases import Releases
 
     state = _state()
     torchserve, record = state.torchserve(STATUS_SECONDS), Releases(state.project).read()
@@ -146,10 +146,10 @@ def _rollout() -> Iterator["Rollout"]:
     torchserve, redis_url = state.torchserve(), state.redis_url()
     settings = load_serve(state.project.params_file)
 
-    from slaterank.deploy.rollout import Rollout
-    from slaterank.deploy.service import worker_count
-    from slaterank.deploy.torchserve import FEEDBACK
-    from slaterank.deploy.traffic import Traffic
+    from slaterank.serving.rollout import Rollout
+    from slaterank.serving.service import worker_count
+    from slaterank.serving.torchserve.client import FEEDBACK
+    from slaterank.serving.torchserve.traffic import Traffic
 
     _unwind_on_signals(1)
     traffic = Traffic(torchserve, worker_count(settings))
@@ -159,7 +159,7 @@ def _rollout() -> Iterator["Rollout"]:
 
 
 def _state() -> "State":
-    from slaterank.deploy.state import State
+    from slaterank.serving.state import State
 
     return State(Project(Path.cwd()))
 

@@ -35,10 +35,9 @@ def study(
     from rich.console import Console
 
     from slaterank.config import load_params
-    from slaterank.pipeline.study import run
-    from slaterank.project import Project
+    from slaterank.experiments.study import Plan, run
+    from slaterank.folder import Project
     from slaterank.training.objectives import OBJECTIVES
-    from slaterank.training.study import Plan
 
     project = Project(Path.cwd())
     params = load_params(project.params_file)

@@ -1,1 +1,4 @@
-"""Metrics, figures and pages."""
+"""From test predictions to metrics, intervals and verdicts, which `pages` draws.
+
+Start at `scores`.
+"""

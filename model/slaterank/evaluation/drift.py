@@ -11,11 +11,11 @@ from scipy.special import chdtr, chndtrinc
 from slaterank import columns
 from slaterank.config.schema import Feature, Schema
 from slaterank.database import identifier, scan
-from slaterank.evaluation import pages
-from slaterank.evaluation.data_records import DataSummary
+from slaterank.evaluation import numbers
 from slaterank.evaluation.intervals import ENOUGH_USERS, Interval, number_users, ratio
-from slaterank.evaluation.metrics import Array
-from slaterank.project import Project
+from slaterank.folder import Project
+from slaterank.ingest.checks.records import DataSummary
+from slaterank.metrics import Array
 
 LATEST_SHARE = 0.1
 SAMPLE_ROWS = 500_000
@@ -142,7 +142,7 @@ def _compare_numbers(values: Array, counts: Array) -> tuple[Array, str, list[str
     means = [
         np.average(values[present], weights=n) if n.any() else None for n in counts[:, present]
     ]
-    return bins, "mean", [pages.number(mean) for mean in means]
+    return bins, "mean", [numbers.number(mean) for mean in means]
 
 
 def _compare_categories(values: Array, counts: Array) -> tuple[Array, str, list[str]]:
@@ -153,5 +153,5 @@ def _compare_categories(values: Array, counts: Array) -> tuple[Array, str, list[
     return (
         np.minimum(places, CATEGORY_BINS - 1),
         statistic,
-        list(map(pages.share, shares[:, moved])),
+        list(map(numbers.share, shares[:, moved])),
     )

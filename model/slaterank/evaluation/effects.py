@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
-from slaterank.evaluation import pages
+from slaterank.evaluation import numbers
 
 
 class Effect(msgspec.Struct):
@@ -21,8 +21,8 @@ class Effect(msgspec.Struct):
     @property
     def interval(self) -> str:
         if math.isnan(self.low):
-            return pages.MISSING
-        return f"{pages.gain(self.low)} to {pages.gain(self.high)}"
+            return numbers.MISSING
+        return f"{numbers.gain(self.low)} to {numbers.gain(self.high)}"
 
 
 def paired(treated: ArrayLike, control: ArrayLike, *, lower_is_better: bool = False) -> Effect:

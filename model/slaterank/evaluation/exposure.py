@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from slaterank.config.schema import Feature
 from slaterank.database import identifier, scan
-from slaterank.evaluation.metrics import Array, gini
+from slaterank.metrics import Array, gini
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from slaterank.evaluation import pages
-from slaterank.evaluation.metrics import Array
+from slaterank.evaluation import numbers
+from slaterank.metrics import Array
 
 CHANCE = 0.5
 ENOUGH_USERS = 30  # with fewer, an interval is too rough to call anything fine
@@ -31,8 +31,8 @@ class Interval(NamedTuple):
 
     @property
     def span(self) -> str:
-        bounds = f"{pages.fixed(self.low)} to {pages.fixed(self.high)}"
-        return bounds if self.bounded else pages.MISSING
+        bounds = f"{numbers.fixed(self.low)} to {numbers.fixed(self.high)}"
+        return bounds if self.bounded else numbers.MISSING
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What training hands over to be reported."""
+"""What a look into the slate path, and a study, hand over to be reported."""
 
 from dataclasses import dataclass
 
@@ -7,28 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slaterank.evaluation.intervals import Interval
-
-Settings = dict[str, float | int | bool | str]
-
-
-class Epoch(msgspec.Struct):
-    """A point of the learning curve."""
-
-    epoch: int  # from 1
-    train_loss: float
-    valid_loss: float
-    valid_score: float  # of the first task: AUC if it is binary, else minus its MAE
-    seconds: float
-
-
-class Trial(msgspec.Struct):
-    """One setting that the tuner tried."""
-
-    number: int
-    state: str  # "complete", "pruned" or "fail"
-    valid_score: float | None
-    settings: Settings
-    seconds: float
+from slaterank.training.records import Settings
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from slaterank import columns
+from slaterank import columns, metrics
 from slaterank.config.schema import Task
 from slaterank.database import identifier, scan
-from slaterank.evaluation import intervals, metrics
+from slaterank.evaluation import intervals
 from slaterank.evaluation.intervals import Interval
-from slaterank.evaluation.metrics import Array, Calibration
+from slaterank.metrics import Array, Calibration
 
 Scores = dict[str, float]
 

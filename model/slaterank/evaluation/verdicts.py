@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from slaterank.evaluation import pages
+from slaterank.evaluation import numbers
 from slaterank.evaluation.drift import Drift
 from slaterank.evaluation.intervals import CHANCE, ENOUGH_USERS, Interval
 from slaterank.evaluation.records import Sensitivity
@@ -25,8 +25,8 @@ def accuracy(name: str, scores: TaskScores) -> Finding:
     own, lead, is_auc = scores.accuracy, scores.lead, scores.main == "auc"
     if not lead.bounded:
         return Finding("unsure", name, f"The test rows are too few to judge the model: {TOO_FEW}.")
-    model = f"model's {scores.main.upper()} of {pages.fixed(own.value)}"
-    plain = f"the plain baseline's {pages.fixed(scores.plain[scores.main])} (lead: {lead.span})"
+    model = f"model's {scores.main.upper()} of {numbers.fixed(own.value)}"
+    plain = f"the plain baseline's {numbers.fixed(scores.plain[scores.main])} (lead: {lead.span})"
     if is_auc and own.high < CHANCE:
         return Finding("bad", name, f"The {model} ({own.span}) is worse than chance.")
     if lead.high < 0:

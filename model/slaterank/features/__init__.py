@@ -1,1 +1,4 @@
-"""History features, Feast views, the offline join, online reads and encoding."""
+"""What features are, wherever they are kept: values go in, and the network's inputs come out.
+
+Start at `encoding`.
+"""

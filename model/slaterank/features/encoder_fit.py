@@ -10,13 +10,12 @@ from slaterank import columns
 from slaterank.config import Params
 from slaterank.config.limits import MAX_LEVELS
 from slaterank.config.schema import Feature, Side, Task
-from slaterank.database import connect, identifier, scan
+from slaterank.database import connect, identifier, parts, scan
 from slaterank.errors import SlaterankError
 from slaterank.features.encoding import Encoder
 from slaterank.features.fields import PADDING, Bins, Field, Vocabulary, floats, spelling
-from slaterank.features.parts import parts
-from slaterank.nn.layout import Outcome
-from slaterank.project import Project
+from slaterank.features.layout import Outcome
+from slaterank.folder import Project
 
 BINS = 32
 SAMPLE_ROWS = 200_000  # behind the edges of bins and the scale of outcomes

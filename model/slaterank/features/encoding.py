@@ -9,17 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from slaterank import columns
-from slaterank.features.fields import (
-    PADDING,
-    Codes,
-    Field,
-    Vocabulary,
-    column,
-    floats,
-    padded,
-)
+from slaterank.features.fields import PADDING, Codes, Field, Vocabulary, column, floats, padded
+from slaterank.features.layout import Layout, Outcome, SideLayout
 from slaterank.features.source import Row
-from slaterank.nn.layout import Layout, Outcome, SideLayout
 
 FILE = "encoder.json"
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from slaterank import columns
 from slaterank.config.schema import Schema, Side
 from slaterank.config.section import Section
-from slaterank.features.outliers import Ranges
+from slaterank.ingest.outliers import Ranges
 
 _NAN = "CAST('NaN' AS DOUBLE)"
 

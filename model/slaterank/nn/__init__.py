@@ -1,1 +1,1 @@
-"""The networks. They know tensors only."""
+"""The networks: tensors in, tensors out. Start at `network`; the paper's equations are in `sar`."""

@@ -5,7 +5,7 @@ from itertools import groupby
 import torch
 from torch import Tensor, nn
 
-from slaterank.nn.layout import SideLayout
+from slaterank.features.layout import SideLayout
 
 INITIAL_SCALE = 0.02
 NOISE_VECTORS = 4096

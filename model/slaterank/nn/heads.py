@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from slaterank.nn.layout import Outcome
+from slaterank.features.layout import Outcome
 
 
 class Targets(NamedTuple):

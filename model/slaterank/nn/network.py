@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from slaterank.config.model import Model
+from slaterank.features.layout import Layout
 from slaterank.nn.backbones import BACKBONES, Parts, Shape
 from slaterank.nn.embedding import FieldEmbedding
 from slaterank.nn.heads import Heads
-from slaterank.nn.layout import Layout
 from slaterank.nn.recent import Memory, RecentAttention
 from slaterank.nn.sar import UserPath
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from slaterank.features.layout import Layout
 from slaterank.nn.layers import MASKED
-from slaterank.nn.layout import Layout
 
 OUTCOME_LIMIT = 5.0  # in mean absolute deviations
 

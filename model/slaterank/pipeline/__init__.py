@@ -1,1 +1,4 @@
-"""One thin function per DVC stage, the experiments, and project scaffolding."""
+"""One thin function for each DVC stage: it reads files of earlier stages, and writes its own.
+
+Start at `stages`.
+"""

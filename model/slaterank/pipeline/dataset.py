@@ -3,8 +3,8 @@
 from slaterank.config import Params
 from slaterank.features.encoder_fit import fit_encoder
 from slaterank.features.encoding import Encoder
-from slaterank.features.join import join_training_set
-from slaterank.project import Project
+from slaterank.folder import Project
+from slaterank.store.join import join_training_set
 from slaterank.training.dataset_files import whole_dataset, write_dataset
 from slaterank.training.warm_start import warm_start_folder
 

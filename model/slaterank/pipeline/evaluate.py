@@ -8,15 +8,15 @@ import msgspec
 
 from slaterank.config import Params
 from slaterank.database import connect
-from slaterank.evaluation.data_records import Check, DataSummary
+from slaterank.evaluation.diagnosis import diagnose, predicted_rows
 from slaterank.evaluation.drift import measure_drift
 from slaterank.evaluation.exposure import measure_exposure
-from slaterank.evaluation.records import Epoch, Settings, Trial
-from slaterank.evaluation.report import Report, write_report
-from slaterank.evaluation.results import write_metrics, write_predictions
+from slaterank.evaluation.pages.report import Report, write_report
+from slaterank.evaluation.result_files import write_metrics, write_predictions
 from slaterank.evaluation.scores import score_task
-from slaterank.project import Project
-from slaterank.training.diagnosis import diagnose, predicted_rows
+from slaterank.folder import Project
+from slaterank.ingest.checks.records import Check, DataSummary
+from slaterank.training.records import Epoch, Settings, Trial
 
 Record = TypeVar("Record")
 

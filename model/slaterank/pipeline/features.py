@@ -3,10 +3,10 @@
 import json
 
 from slaterank.config import Params
-from slaterank.features.compute import compute_views
 from slaterank.features.history import HistoryQueries
-from slaterank.features.snapshot import Snapshot
-from slaterank.project import Project
+from slaterank.folder import Project
+from slaterank.store.compute import compute_views
+from slaterank.store.snapshot import Snapshot
 
 
 def run(project: Project, params: Params) -> None:
@@ -16,7 +16,7 @@ def run(project: Project, params: Params) -> None:
         ranges=json.loads(project.outcome_ranges.read_bytes()),
     )
     if params.features.engine == "spark":
-        from slaterank.features import spark
+        from slaterank.store import spark
 
         spark.compute_views(project, queries)
     else:

@@ -8,12 +8,13 @@ import pyarrow.parquet as pq
 from rich.console import Console
 
 from slaterank.config import Params
-from slaterank.data.assembly import build_impressions, read_tables
-from slaterank.data.expected import cells_path
-from slaterank.data.findings import failures_on_page
-from slaterank.data.readers import open_data
-from slaterank.data.summary import summarise
-from slaterank.project import Project
+from slaterank.evaluation.pages.checks import failures_on_page
+from slaterank.folder import Project
+from slaterank.ingest.build import build_impressions, read_tables
+from slaterank.ingest.checks.own_columns import cells_path
+from slaterank.ingest.readers import open_data
+from slaterank.ingest.summary import summarise
+from slaterank.store.feedback.log import FeedbackLog
 
 ROW_GROUP = 60_000
 
@@ -25,7 +26,8 @@ def run(project: Project, params: Params) -> None:
     with failures_on_page(project), open_data(project, params) as intake:
         console.print("Reading the logs")
         profiles = read_tables(intake)
-        ranges = build_impressions(intake, project)
+        fed = FeedbackLog(project.feedback).load(intake.db, params, "feedback", {})
+        ranges = build_impressions(intake, fed.set_aside)
         project.outcome_ranges.write_bytes(msgspec.json.encode(ranges))
         _write(
             intake.db.sql("SELECT DISTINCT slate_id FROM feedback ORDER BY 1"), project.fed_slates

@@ -1,8 +1,8 @@
 """Stage `package`: the saved model and the handler, as one archive for TorchServe."""
 
 from slaterank.config import Params
-from slaterank.deploy.archive import build_archive
-from slaterank.project import Project
+from slaterank.folder import Project
+from slaterank.serving.torchserve.archive import build_archive
 
 
 def run(project: Project, params: Params) -> None:

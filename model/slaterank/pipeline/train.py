@@ -7,12 +7,12 @@ import msgspec
 from torch.distributed import is_torchelastic_launched
 
 from slaterank.config import Params
-from slaterank.project import Project
+from slaterank.folder import Project
 from slaterank.training.checkpoint import Checkpoint
 from slaterank.training.cluster import join_cluster, torchrun
 from slaterank.training.dataset import Dataset
-from slaterank.training.experiment import save_for_serving, train
-from slaterank.training.machine import chosen_device
+from slaterank.training.hardware import chosen_device
+from slaterank.training.recipe import save_for_serving, train
 from slaterank.training.warm_start import keep_checkpoint, warm_start_folder
 
 

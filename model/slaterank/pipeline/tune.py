@@ -3,7 +3,7 @@
 import msgspec
 
 from slaterank.config import Params
-from slaterank.project import Project
+from slaterank.folder import Project
 from slaterank.training.checkpoint import saved_settings
 from slaterank.training.progress import show_trial
 from slaterank.training.search_space import tuned_values

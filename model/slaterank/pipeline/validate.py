@@ -3,14 +3,14 @@
 import sys
 
 from slaterank.config import Params
-from slaterank.data.expectations import Judge, check_facts, check_own, check_rows
-from slaterank.data.expected import cells_path, key_of
-from slaterank.data.facts import measure
-from slaterank.data.findings import Findings, failures_on_page
 from slaterank.database import connect
-from slaterank.evaluation.checks_page import write_checks_page
-from slaterank.evaluation.pages import write_json
-from slaterank.project import Project
+from slaterank.evaluation.pages.checks import failures_on_page, write_checks_page
+from slaterank.evaluation.pages.writing import write_json
+from slaterank.folder import Project
+from slaterank.ingest.checks.expectations import Judge, check_facts, check_own, check_rows
+from slaterank.ingest.checks.own_columns import cells_path, key_of
+from slaterank.ingest.checks.problems import Findings
+from slaterank.ingest.checks.whole_log import measure
 
 
 def run(project: Project, params: Params) -> None:

@@ -1,1 +1,4 @@
-"""All that a request touches. It knows no server."""
+"""From a request to an answer, with a saved model and a source of features. It knows no server.
+
+Start at `ranker`.
+"""

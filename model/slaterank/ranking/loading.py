@@ -6,10 +6,10 @@ from pathlib import Path
 
 from slaterank.errors import SlaterankError
 from slaterank.features.source import FeatureSource, FeaturesUnavailableError
-from slaterank.project import Project
+from slaterank.folder import Project
 from slaterank.ranking.model import SavedModel
+from slaterank.training.manifest import MODEL_FOLDER
 
-MODEL_FOLDER = "model"
 NOTEBOOK_TIMEOUT_S = 2.0
 
 
@@ -34,7 +34,7 @@ def load_parts(path: Path, redis_url: str | None) -> tuple[SavedModel, FeatureSo
 
 
 def _online(model: SavedModel, redis_url: str) -> FeatureSource:
-    from slaterank.features.online import OnlineFeatures
+    from slaterank.store.redis.online import OnlineFeatures
 
     features = OnlineFeatures(model.schema, redis_url, NOTEBOOK_TIMEOUT_S)
     try:
@@ -47,7 +47,7 @@ def _online(model: SavedModel, redis_url: str) -> FeatureSource:
 
 
 def _offline(path: Path) -> FeatureSource:
-    from slaterank.features.in_memory import SnapshotFeatures
+    from slaterank.store.in_memory import SnapshotFeatures
 
     for project in map(Project, [path, *path.parents, Path.cwd()]):
         if project.params_file.is_file():

@@ -1,7 +1,7 @@
 """The saved model: the encoder and the inference path, as they travel in the archive."""
 
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -16,18 +16,9 @@ from slaterank.features.fields import Vocabulary
 from slaterank.features.source import Row
 from slaterank.ranking.graph import Graph
 from slaterank.ranking.rerank import Reranker
+from slaterank.training.manifest import FORMAT, MANIFEST, Manifest
 
 Floats = NDArray[np.float32]
-
-FORMAT = 1
-MANIFEST = "model.json"
-
-
-class Manifest(msgspec.Struct):
-    format: int
-    version: str  # a digest of the contents
-    schema: dict[str, Any]
-    rerank: dict[str, Any] | None
 
 
 class Predicted(NamedTuple):

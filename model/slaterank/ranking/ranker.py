@@ -14,19 +14,10 @@ from numpy.typing import NDArray
 
 from slaterank.columns import ITEM, USER, prediction
 from slaterank.errors import SlaterankError
+from slaterank.features.messages import ContextReader, Id, RequestError, TooLargeError
 from slaterank.features.source import FeatureSource, FeaturesUnavailableError, Row
 from slaterank.ranking.catalogue import Catalogue
-from slaterank.ranking.messages import (
-    MAX_CATALOGUE,
-    ContextReader,
-    Id,
-    RankedItem,
-    Ranking,
-    Request,
-    RequestError,
-    TooLargeError,
-    parse_request,
-)
+from slaterank.ranking.messages import MAX_CATALOGUE, RankedItem, Ranking, Request, parse_request
 from slaterank.ranking.model import Predicted, SavedModel
 
 if TYPE_CHECKING:

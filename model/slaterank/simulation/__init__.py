@@ -1,1 +1,1 @@
-"""The simulated news feed."""
+"""A simulated news feed: settings go in, and logs come out. Start at `world`."""

@@ -1,1 +1,4 @@
-"""Batches, objectives, the fit loop and tuning."""
+"""From an encoded training set to a checkpoint and the exported graphs.
+
+Start at `recipe`, then `fit` and `objectives`.
+"""

@@ -11,8 +11,8 @@ from torch import Tensor
 from slaterank import columns
 from slaterank.config.model import Model
 from slaterank.features.fields import PADDING
+from slaterank.features.layout import SideLayout
 from slaterank.nn.heads import Heads, Targets
-from slaterank.nn.layout import SideLayout
 from slaterank.training.dataset import Dataset
 
 Indices = NDArray[np.int64]

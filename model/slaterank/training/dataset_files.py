@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from slaterank import columns
 from slaterank.config.schema import Schema
 from slaterank.features.encoding import Encoder
-from slaterank.project import Project
+from slaterank.folder import Project
 
 
 @contextmanager

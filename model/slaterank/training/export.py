@@ -16,11 +16,11 @@ from torch import Tensor, nn
 from torch.export import Dim
 
 from slaterank.config.schema import Schema
-from slaterank.nn.evaluator import KEY_WIDTH, KINDS, Evaluator
 from slaterank.nn.heads import Score
-from slaterank.ranking.model import FORMAT, MANIFEST, Manifest
+from slaterank.nn.reranking import KEY_WIDTH, KINDS, Evaluator
 from slaterank.training.checkpoint import Checkpoint
 from slaterank.training.digest import digest
+from slaterank.training.manifest import FORMAT, MANIFEST, Manifest
 
 ANY = Dim.DYNAMIC
 

@@ -13,11 +13,10 @@ from torch import Tensor
 from slaterank import columns
 from slaterank.config.model import Model
 from slaterank.errors import SlaterankError
-from slaterank.evaluation.records import Epoch
 from slaterank.training.batches import Batch, Batches, TrainingBatches
 from slaterank.training.cluster import ALONE, Cluster
 from slaterank.training.dataset import Dataset
-from slaterank.training.machine import (
+from slaterank.training.hardware import (
     chosen_device,
     keep_freed_memory,
     lower_precision,
@@ -25,6 +24,7 @@ from slaterank.training.machine import (
 )
 from slaterank.training.objectives import Objective
 from slaterank.training.optimizer import Average, Gradients, Optimizer
+from slaterank.training.records import Epoch
 from slaterank.training.replay import Replay
 from slaterank.training.scoring import calibrate, score_rows
 

@@ -9,15 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from slaterank.config.model import Model
+from slaterank.features.layout import Layout
 from slaterank.nn.backbones import Parts
 from slaterank.nn.embedding import FieldEmbedding
 from slaterank.nn.heads import Heads, Targets
 from slaterank.nn.layers import POSITIONS, by_position
-from slaterank.nn.layout import Layout
 from slaterank.nn.network import Network, UserSide
 from slaterank.nn.sar import SlatePath, joint_loss, similarity_loss, slate_prediction_loss
 from slaterank.training.batches import Batch
-from slaterank.training.machine import seed_torch
+from slaterank.training.hardware import seed_torch
 
 
 class Loss(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from rich.console import Console
 from rich.progress import track
 
-from slaterank.evaluation.records import Epoch, Trial
 from slaterank.training.batches import Batch
+from slaterank.training.records import Epoch, Trial
 
 console = Console(stderr=True, highlight=False, markup=False)
 

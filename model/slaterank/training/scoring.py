@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from slaterank.evaluation.metrics import auc, mae
+from slaterank.metrics import auc, mae
 from slaterank.nn.heads import Heads
 from slaterank.training.batches import Batch
 from slaterank.training.dataset import Dataset

@@ -3,7 +3,7 @@
 import optuna
 
 from slaterank.config.model import Model
-from slaterank.evaluation.records import Settings
+from slaterank.training.records import Settings
 
 # A name, and the factor by which its value may be larger or smaller.
 COMMON = {

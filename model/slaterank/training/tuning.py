@@ -20,14 +20,14 @@ from optuna.trial import FrozenTrial, TrialState
 import slaterank
 from slaterank.config.model import Model, Tune
 from slaterank.errors import SlaterankError
-from slaterank.evaluation.records import Epoch, Settings, Trial
 from slaterank.training.batches import with_other_slates
 from slaterank.training.dataset import Dataset
 from slaterank.training.digest import digest
 from slaterank.training.fit import Fit, fit
+from slaterank.training.hardware import chosen_device, threads_each
 from slaterank.training.journal import journal_storage
-from slaterank.training.machine import chosen_device, threads_each
 from slaterank.training.objectives import Baseline, new_objective
+from slaterank.training.records import Epoch, Settings, Trial
 from slaterank.training.search_space import first_trials, suggest
 
 FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from slaterank.config.model import Model
-from slaterank.project import Project
+from slaterank.folder import Project
 
 
 def warm_start_folder(project: Project, model: Model) -> Path | None:

@@ -1,1 +1,0 @@
-"""Readers, data sets, checks and splits."""

@@ -1,1 +1,0 @@
-"""What a sample of the files says about their columns, for `slaterank init`."""

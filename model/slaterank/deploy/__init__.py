@@ -1,1 +1,0 @@
-"""The archive, and starting and steering TorchServe and Redis."""

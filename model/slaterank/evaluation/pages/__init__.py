@@ -1,0 +1,1 @@
+"""Self-contained HTML pages. Start at `report`; `writing` has what all pages share."""

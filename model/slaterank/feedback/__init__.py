@@ -1,1 +1,0 @@
-"""Live impressions and outcomes: stored durably, then folded into the online features."""

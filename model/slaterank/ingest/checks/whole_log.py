@@ -1,0 +1,121 @@
+"""What must hold of the data as a whole, measured in DuckDB for Great Expectations to judge."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import duckdb
+import pandas as pd
+
+from slaterank import columns
+from slaterank.config import Params
+from slaterank.config.schema import SIDES, Feature, Side
+from slaterank.database import identifier, scan
+from slaterank.folder import Project
+from slaterank.ingest.checks.leaks import GIVES_AWAY, telling
+
+LEAK_SAMPLE = 100_000
+
+
+class Fact(NamedTuple):
+    name: str
+    column: str
+    value: float
+    least: float | None
+    most: float | None
+    problem: str
+    stops: bool = True
+
+
+def measure(db: duckdb.DuckDBPyConnection, project: Project, params: Params) -> list[Fact]:
+    for name in ("impressions", "user", "item"):
+        path = project.impressions if name == "impressions" else project.profiles(name)
+        db.sql(f"FROM {scan(path)}").create_view(name)
+    return [*_splits(db, params), *_coverage(db, params), *_leaks(db, project, params)]
+
+
+def _splits(db: duckdb.DuckDBPyConnection, params: Params) -> Iterator[Fact]:
+    labels = map(columns.label, params.tasks)
+    kinds = ", ".join(f"coalesce(1 + (min({name}) < max({name}))::INT, 0)" for name in labels)
+    rows = db.sql(f"SELECT split, count(*), [{kinds}] FROM impressions GROUP BY split").fetchall()
+    found = {split: (size, classes) for split, size, classes in rows}
+    logs, remedy = _logs(params), "add logs or change `split`"
+    for split in columns.SPLITS:
+        size, classes = found.get(split, (0, []))
+        problem = f"{logs} leaves the `{split}` split empty, by {params.split.by}: {remedy}."
+        yield Fact(f"the {split} split has rows", columns.SPLIT, size, 1, None, problem)
+        for (name, task), count in zip(params.tasks.items(), classes, strict=False):
+            binary = task.kind == "binary"
+            needed, held = ("both classes" if binary else "outcomes"), ["no outcome", "one class"]
+            problem = (
+                f"{logs}, column `{task.column}`: the `{split}` split has {held[min(count, 1)]} "
+                f"for `tasks.{name}`; correct the task, {remedy}."
+            )
+            fact = f"the {split} split has {needed} of {name}"
+            yield Fact(fact, task.column, count, 1 + binary, None, problem)
+
+
+def _coverage(db: duckdb.DuckDBPyConnection, params: Params) -> Iterator[Fact]:
+    for side in SIDES:
+        if not (features := params.attributes[side]):
+            continue
+        rows = "impressions"
+        if side != "context":
+            rows = f"""{identifier(side)} JOIN (
+                SELECT {side}_id, max(shown_at) AS shown_at FROM impressions GROUP BY ALL
+            ) USING ({side}_id) WHERE event_timestamp <= shown_at"""
+        cells = [(identifier(f.column), f.kind == "categories") for f in features]
+        counts = ", ".join(f"count({cell}{'[1]' * listed})" for cell, listed in cells)
+        [filled] = db.sql(f"SELECT {counts} FROM {rows}").fetchall()
+        files = getattr(params.data, f"{side}s", None) or _logs(params)
+        for feature, count in zip(features, filled, strict=True):
+            problem = (
+                f"{files}, column `{feature.name}`: no impression has a value; "
+                f"check that ids and dates match the logs, or remove it from `features.{side}`."
+            )
+            yield Fact("the feature has values", feature.name, count, 1, None, problem)
+
+
+def _leaks(db: duckdb.DuckDBPyConnection, project: Project, params: Params) -> Iterator[Fact]:
+    """An attribute that never changes cannot follow the outcomes, however well it predicts them."""
+    [(size,)] = db.sql("SELECT count(*) FROM impressions").fetchall()
+    db.execute(f"""CREATE TABLE sample AS
+        SELECT *, slate_id IN (FROM {scan(project.fed_slates)}) AS _fed FROM impressions
+        WHERE hash(slate_id, item_id) % {size // LEAK_SAMPLE + 1} = 0""")
+    labels = ", ".join(map(columns.label, params.tasks))
+    for side in SIDES:
+        for feature in params.attributes[side]:
+            cell, rows = identifier(feature.column), "sample s"
+            if side != "context":
+                changes = f"""SELECT 1 FROM {identifier(side)} GROUP BY {side}_id
+                    HAVING min(hash({cell})) <> max(hash({cell})) LIMIT 1"""
+                if not db.sql(changes).fetchall():
+                    continue
+                rows += f""" ASOF LEFT JOIN {identifier(side)} p
+                    ON s.{side}_id = p.{side}_id AND shown_at >= event_timestamp"""
+            cell += "" if feature.kind == "number" else "::VARCHAR"
+            frame = db.sql(f"""SELECT {cell} AS feature, _fed, {labels} FROM {rows}
+                ORDER BY hash(slate_id, s.item_id)""").df()
+            for name in params.tasks:
+                yield _leak(params, side, feature, name, frame)
+
+
+def _leak(params: Params, side: Side, feature: Feature, task: str, frame: pd.DataFrame) -> Fact:
+    """Feedback cannot be corrected, so a leak that the logs do not have stops nothing."""
+
+    def score_on(rows: pd.DataFrame) -> float:
+        binary = params.tasks[task].kind == "binary"
+        return telling(rows["feature"], rows[columns.label(task)], binary)
+
+    score = score_on(frame)
+    logged = score <= GIVES_AWAY or score_on(frame[~frame["_fed"]]) > GIVES_AWAY
+    problem = (
+        f"{_logs(params) if logged else 'The feedback'}, column `{feature.name}`: it gives away "
+        f"the label of `tasks.{task}` (alone it scores {score:.2f} of 1); "
+        f"remove it from `features.{side}`."
+    )
+    fact = f"the feature does not give away {task}"
+    return Fact(fact, feature.name, score, None, GIVES_AWAY, problem, stops=bool(logged))
+
+
+def _logs(params: Params) -> str:
+    return params.data.impressions or f"The `{params.data.reader}` data"

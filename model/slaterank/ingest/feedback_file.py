@@ -1,0 +1,49 @@
+"""A file in the format of the logs, as feedback rows."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from slaterank import columns
+from slaterank.config import Params
+from slaterank.config.data import Data, Split
+from slaterank.folder import Project
+from slaterank.ingest.impressions import load_impressions
+from slaterank.ingest.readers import open_data
+from slaterank.ingest.rows import read_rows
+
+BATCH_ROWS = 50_000
+
+
+def read_feedback(path: Path, params: Params, events: Path | None = None) -> Iterator[pa.Table]:
+    """The whole file is checked before its first rows come.
+
+    It may lack the context, the position and any outcome but the first task's.
+    Where outcomes are logged apart, `events` has those of the file's impressions.
+    """
+    data = params.data
+    sent = Data(
+        reader="metarank" if data.reader == "metarank" else "files",
+        impressions=str(path),
+        events=str(events) if events else None,
+        row=data.row,
+        slate_size=data.slate_size,
+        columns=data.columns,
+        format=data.format,
+    )
+    params = params.model_copy(update={"data": sent, "split": Split()})
+    context = params.attributes["context"]
+    with open_data(Project(Path.cwd()), params) as intake:
+        source = load_impressions(intake, context)
+        first = next(iter(params.tasks))
+        if "events" not in intake.tables:
+            key = "--events" if data.events else f"tasks.{first}.column"
+            source.expect_column(params.tasks[first].column, key)
+        intake.findings.stop_if_failed()
+        read_rows(intake, source, {"context": context})
+        rows = intake.db.sql(f"""SELECT * EXCLUDE (_file, _row, {columns.SPLIT})
+            REPLACE (try_cast(position AS BIGINT) AS position)
+            FROM rows ORDER BY user_id, shown_at, slate_id, position, item_id""")
+        for batch in rows.to_arrow_reader(BATCH_ROWS):
+            yield pa.Table.from_batches([batch])

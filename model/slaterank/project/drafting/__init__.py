@@ -1,0 +1,1 @@
+"""From a sample of the user's files, a first `params.yaml`. Start at `draft`."""

@@ -1,0 +1,118 @@
+"""Which columns of the logs are the user, the item, the time, the slate and the position."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from slaterank.config.data import Columns
+from slaterank.ingest.files import values
+from slaterank.ingest.files.lists import unfold_slates
+from slaterank.project.drafting import words
+from slaterank.project.drafting.sample import MOSTLY, Column, Sample
+
+USUAL_SLATE_ITEMS = 500
+SLATE_SECONDS = 5  # the rows of one page view are stamped no further apart
+
+
+@dataclass(frozen=True)
+class Roles:
+    user: Column | None
+    item: Column | None
+    time: Column | None
+    slate: Column | None = None
+    position: Column | None = None
+
+    @property
+    def slate_keys(self) -> str | None:
+        """SQL for what the rows of a slate have in common."""
+        if self.slate:
+            return self.slate.sql
+        return f"{self.user.sql}, {self.time.sql}" if self.user and self.time else None
+
+
+def only(candidates: Iterable[Column]) -> Column | None:
+    found = list(candidates)
+    return found[0] if len(found) == 1 else None
+
+
+def find_id(logs: Sample, pattern: str, table: Sample | None) -> Column | None:
+    """By its name, or as the one column of the logs that is the key of the side's table."""
+    candidates = [c for c in logs.columns if c.distinct > 1 and not (c.is_date or c.is_flag)]
+    named = [c for c in logs.columns if c.is_named(pattern)]
+    keys = {c.name for c in table.columns if c.distinct == table.rows} if table else set()
+    return (
+        only(named)
+        or only(c for c in named if c.mentions("ids?"))
+        or only(c for c in named or candidates if c.name in keys)
+    )
+
+
+def find_time(sample: Sample) -> Column | None:
+    """A time that some rows lack is an outcome's, such as that of a click."""
+    times = [
+        c
+        for c in sample.columns
+        if (c.is_date or (c.is_epoch and (c.mentions(words.TIME) or c.is_named(words.SHOWN))))
+        and c.filled > 0.9 * sample.rows
+    ]
+    return (
+        only(times)
+        or only(c for c in times if c.is_named(words.SHOWN))
+        or only(c for c in times if c.is_named("time|timestamp|ts|datetime"))
+        or (None if times else only(c for c in sample.columns if c.is_named(words.SHOWN)))
+    )
+
+
+def find_roles(logs: Sample, known: Roles, declared: Columns, unfolded: bool) -> Roles:
+    """Add the slate and the position."""
+    spare = [c for c in logs.columns if c not in (known.user, known.item, known.time)]
+    slates = [c for c in spare if c.filled > 0.9 * logs.rows and _groups_rows(logs, known, c)]
+    named = [c for c in spare if c.is_named(words.SLATE) and _is_id(logs, c)]
+    slate = (
+        logs.named(declared.slate)
+        or only(c for c in slates if c.is_named(words.SLATE))
+        or (None if unfolded else max(slates, key=lambda c: c.distinct, default=None))
+        or only(named)
+    )
+    position = only(c for c in spare if c.is_number and c.is_named(words.POSITION))
+    return Roles(
+        known.user, known.item, known.time, slate, logs.named(declared.position) or position
+    )
+
+
+def unfold_if_listed(logs: Sample, item: Column) -> bool:
+    """If each row lists a slate's items, make the sample one of impressions."""
+    items = values.read_list(logs.source, item.name).value
+    if logs.value(f"avg((len({items}) > 1)::INT)") < 0.5 and not item.is_bracketed:
+        return False
+    parallel, flags = set(), set()
+    for column in logs.columns:
+        cells = values.read_list(logs.source, column.name).value
+        if logs.mostly(f"len({cells}) = len({items})", f"len({cells}) > 0 AND len({items}) > 1"):
+            parallel.add(column.name)
+        elif (column.mentions(words.ACTION) or not column.is_number) and logs.mostly(
+            f"list_has_all({items}, {cells})", f"len({cells}) > 0"
+        ):
+            flags.add(column.name)
+    unfold_slates(logs.source, item.name, (parallel | flags) - {item.name}, flags)
+    logs.describe()
+    return True
+
+
+def _is_id(logs: Sample, column: Column) -> bool:
+    """Many values, and several rows to each: neither a page number nor a row number."""
+    is_key = column.mentions("id|uuid|key|view|slate")
+    return is_key and logs.repeats(column.sql) and logs.group_size(column.sql) <= USUAL_SLATE_ITEMS
+
+
+def _groups_rows(logs: Sample, known: Roles, column: Column) -> bool:
+    """Whether each of its values is one user at one moment."""
+    if not (known.user and known.time and logs.repeats(column.sql)) or column.is_date:
+        return False
+    shared = logs.group_size(column.sql) > logs.group_size(f"{column.sql}, {known.user.sql}")
+    if shared or column.mentions(f"{words.OUTCOME}|{words.TIME}"):
+        return False
+    time = values.read_time(logs.source, known.time.name).value
+    [(brief,)] = logs.source.db.sql(f"""SELECT avg(brief::INT) >= {MOSTLY} FROM (
+        SELECT epoch(max({time})) - epoch(min({time})) <= {SLATE_SECONDS} AS brief
+        FROM {logs.source.table} GROUP BY {column.sql})""").fetchall()
+    return bool(brief)

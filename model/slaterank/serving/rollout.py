@@ -1,0 +1,156 @@
+"""Serving, deploying and rolling back: each tries a release, changes the record, and settles."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from slaterank.errors import SlaterankError
+from slaterank.folder import Project
+from slaterank.ranking.loading import load_archive
+from slaterank.ranking.model import SavedModel
+from slaterank.serving.gate import WorseModelError, pass_gate
+from slaterank.serving.releases import Release, Releases, digest
+from slaterank.serving.state import State
+from slaterank.serving.torchserve.traffic import Traffic
+from slaterank.store.feedback.updates import Publication, is_published, published
+from slaterank.store.materialize import materialize
+from slaterank.store.redis.connection import REDIS_ERRORS
+from slaterank.store.redis.keyspace import Keyspace
+from slaterank.store.redis.rows import lacking
+from slaterank.store.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Its methods are called with `State.rolling_out` held."""
+
+    project: Project
+    traffic: Traffic
+    redis_url: str
+    tolerance: float
+
+    @property
+    def releases(self) -> Releases:
+        return Releases(self.project)
+
+    def start(self) -> list[str]:
+        """Deploy the project's archive if it was never judged, else start the live release."""
+        archive, record, notes = self.project.archive, self.releases.read(), []
+        try:
+            if not (record.live and (not archive.exists() or digest(archive) in record.deployed)):
+                version = load_archive(archive).version
+                if version not in record.out:
+                    return self.deploy(archive)
+                notes.append(f"Version {version} was {record.out[version]}, and stays out.")
+        except Exception as error:  # half-written files fail in many ways
+            if not record.live:
+                raise
+            notes.append(f"The new archive stays out. {error}")
+        self.settle()
+        return notes
+
+    def deploy(self, archive: Path, *, force: bool = False) -> list[str]:
+        """Make the archive live with the project's current features; return the gate's words."""
+        model = load_archive(archive)
+        self._adopt()
+        with self._settling():
+            live, notes = self.releases.live, []
+            if live and live.version != model.version and not force:
+                notes.append(self._judge(load_archive(live.archive), model))
+            elif live and live.version == model.version == self.traffic.version:
+                archive = live.archive  # another handler cannot be tried beside this one
+            release = self._cut(archive, model, Snapshot(self.project.root))
+            if missing := lacking(Snapshot(release.folder).queries.of, model.schema):
+                raise SlaterankError(
+                    f"The archive needs the feature {missing[0]}, which this project's features "
+                    "lack: run `dvc repro` to bring the two in step."
+                )
+            if live and self.traffic.version == live.version:
+                self._provide(live)
+            self._materialize(release)
+            self.traffic.prepare(release)
+            self.releases.write(self.releases.read().with_live(release))
+        return notes
+
+    def roll_back(self) -> str:
+        """Go back to the release before the live one, and return its version."""
+        self._adopt()
+        with self._settling():
+            live, previous, record = (
+                self.releases.live,
+                self.releases.previous,
+                self.releases.read(),
+            )
+            if not live or not previous:
+                raise SlaterankError("There is no earlier version to go back to.")
+            if self.traffic.version == previous.version and previous.version in record.out:
+                return live.version  # another replica, or a run that was killed, has done the rest
+            self._provide(previous)
+            self.traffic.prepare(previous)
+            self.releases.write(record.with_live(previous).with_out(live.version, "rolled back"))
+        return previous.version
+
+    def is_settled(self) -> bool:
+        live = self.releases.live
+        return not live or (
+            self.traffic.runs_only(live.version)
+            and is_published(self.project, Snapshot(live.folder))
+        )
+
+    def settle(self) -> None:
+        """Bring TorchServe and Redis into line with the record, from any state."""
+        if live := self.releases.live:
+            self._provide(live)
+            self.traffic.move_to(live)
+            if not is_published(self.project, Snapshot(live.folder)):
+                self._materialize(live)
+        self.releases.prune()
+
+    @contextmanager
+    def _settling(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self.settle()
+
+    def _judge(self, live: SavedModel, new: SavedModel) -> str:
+        record = self.releases.read()
+        if record.out.get(new.version) == "rolled back":
+            raise SlaterankError(
+                f"Version {new.version} was rolled back; `--force` deploys it again."
+            )
+        try:
+            return pass_gate(self.project, live, new, self.tolerance)
+        except WorseModelError:
+            self.releases.write(record.with_out(new.version, "refused"))
+            raise
+
+    def _cut(self, archive: Path, model: SavedModel, features: Snapshot) -> Release:
+        release = self.releases.begin(archive, model.version)
+        features.copy_into(release.folder)
+        State(self.project).add_context_names(model.schema.features.context)
+        return release
+
+    def _adopt(self) -> None:
+        """A TorchServe of the user's own may have been started with a model."""
+        if not self.releases.live and (archive := self.traffic.archive):
+            features = published(self.project) or Snapshot(self.project.root)
+            release = self._cut(archive, load_archive(archive), features)
+            self.releases.write(self.releases.read().with_live(release))
+
+    def _provide(self, release: Release) -> None:
+        """See that Redis has features that the release can read, be they another release's."""
+        current = published(self.project)
+        fits = current and not lacking(current.queries.of, Snapshot(release.folder).queries.of)
+        if not (current and fits and self._is_in_redis(current)):
+            self._materialize(release)
+
+    def _is_in_redis(self, snapshot: Snapshot) -> bool:
+        try:
+            return Publication(self.project, snapshot, Keyspace(self.redis_url)).is_complete()
+        except REDIS_ERRORS:
+            return False
+
+    def _materialize(self, release: Release) -> None:
+        materialize(self.project, Snapshot(release.folder), self.redis_url)

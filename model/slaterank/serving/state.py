@@ -1,0 +1,108 @@
+"""What a project keeps about its service, under `.slaterank/`, and how commands find it."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from slaterank.config import load_serve
+from slaterank.config.serve import Addresses
+from slaterank.errors import SlaterankError
+from slaterank.folder import Project
+from slaterank.serving.torchserve.client import TorchServe
+
+PROJECT_VARIABLE = "SLATERANK_PROJECT"
+SETTINGS_VARIABLE = "SLATERANK_SERVE"
+
+
+@dataclass(frozen=True)
+class State:
+    project: Project
+
+    @property
+    def service(self) -> Path:
+        """The working folder of `slaterank serve`: keys, logs and copies of archives."""
+        return self.project.state / "service"
+
+    @property
+    def addresses_file(self) -> Path:
+        """Written once the service is ready."""
+        return self.service / "addresses.json"
+
+    @contextmanager
+    def exclusively(self, job: str, refusal: str) -> Iterator[None]:
+        """The lock goes with its process, so a crash leaves none behind."""
+        lock = self._lock(job)
+        try:
+            lock.acquire(timeout=0.5)
+        except Timeout:
+            raise SlaterankError(refusal) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def rolling_out(self) -> FileLock:
+        """Held by whoever changes the releases, or what TorchServe and Redis have of them."""
+        return self._lock("rollout")
+
+    @property
+    def is_serving(self) -> bool:
+        if not self.service.is_dir():
+            return False
+        try:
+            with self._lock("serve").acquire(timeout=0.02, poll_interval=0.01):
+                return False
+        except Timeout:
+            return True
+
+    def torchserve(self, timeout_s: float = 120) -> TorchServe:
+        """That of `slaterank serve` if it is running, else the one that `params.yaml` names."""
+        if self.is_serving:
+            if not self.addresses_file.exists():
+                raise SlaterankError("The service is starting: try again once it says it is ready.")
+            addresses = Addresses.model_validate_json(self.addresses_file.read_bytes())
+        elif named := load_serve(self.project.params_file).torchserve:
+            addresses = named
+        else:
+            raise SlaterankError(
+                "No service is running for this project: start `slaterank serve`, "
+                "or name your own TorchServe under `serve.torchserve` in params.yaml."
+            )
+        return TorchServe(addresses, self.project.root, timeout_s)
+
+    def redis_url(self) -> str:
+        from slaterank.store.redis.connection import URL_VARIABLE, url_file
+
+        url = url_file(self.project).read_text() if self.is_serving else os.getenv(URL_VARIABLE)
+        if not url:
+            raise SlaterankError(f"Set {URL_VARIABLE} to the Redis that your TorchServe reads.")
+        return url
+
+    def context_names(self) -> set[str]:
+        """The context features of every version served so far."""
+        file = self._context_file
+        return set(json.loads(file.read_bytes())) if file.exists() else set()
+
+    def add_context_names(self, names: Iterable[str]) -> None:
+        write_private(self._context_file, json.dumps(sorted(self.context_names().union(names))))
+
+    @property
+    def _context_file(self) -> Path:
+        return self.project.state / "context_names.json"
+
+    def _lock(self, job: str) -> FileLock:
+        return FileLock(self.project.state / f"{job}.lock")
+
+
+def write_private(path: Path, text: str) -> None:
+    """Readers see all of the file or none, and only its owner can read it."""
+    draft = path.with_name(f"{path.name}.new")
+    draft.unlink(missing_ok=True)
+    draft.touch(0o600)
+    draft.write_text(text)
+    draft.replace(path)

@@ -1,0 +1,184 @@
+"""What runs inside TorchServe's worker processes: bytes in, a status and bytes out."""
+
+import functools
+import gc
+import io
+import logging
+import os
+import socket
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import msgspec
+from ts.protocol import otf_message_handler
+
+from slaterank.config.serve import Serve
+from slaterank.errors import SlaterankError
+from slaterank.features.messages import RequestError
+from slaterank.features.source import FeaturesUnavailableError
+from slaterank.folder import Project
+from slaterank.ranking.messages import parse_request
+from slaterank.ranking.model import SavedModel
+from slaterank.ranking.ranker import Ranker
+from slaterank.serving.state import PROJECT_VARIABLE, SETTINGS_VARIABLE, State
+from slaterank.serving.torchserve.client import FEEDBACK
+from slaterank.serving.torchserve.metrics import Metrics
+from slaterank.store.redis.connection import URL_VARIABLE
+from slaterank.store.redis.online import OnlineFeatures
+from slaterank.training.manifest import MODEL_FOLDER
+
+Response = tuple[int, bytes]
+
+NOT_JSON = "Send the body as JSON, with the header `Content-Type: application/json`."
+FLUSH_SECONDS = 1.0
+FEEDBACK_NICENESS = 10
+RANKING_COUNTERS = ("requests", "errors", "degraded", "unknown_users", "unknown_items")
+FEEDBACK_COUNTERS = ("posts", "rows", "refused", "failures")
+
+
+class RankingWorker:
+    def __init__(self, folder: Path, redis_url: str, project: Project | None) -> None:
+        settings = Serve.model_validate_json(os.environ.get(SETTINGS_VARIABLE, "{}"))
+        model = SavedModel.load(folder)
+        self._features = OnlineFeatures(model.schema, redis_url, settings.deadline_ms / 1000)
+        retired = State(project).context_names() if project else set()
+        self._ranker = Ranker(model, self._features, retired)
+        self._counts = self._ranker.counts
+        self._metrics = Metrics(model.version)
+        self._updated_at: float | None = None
+        self._degraded = False
+        _repeat(self._refresh, settings.refresh_seconds)
+        _repeat(self._report, FLUSH_SECONDS)
+
+    def respond(self, bodies: list[bytes | None], request_ids: list[str]) -> list[Response]:
+        return list(map(self._rank, bodies, request_ids))
+
+    def _rank(self, body: bytes | None, request_id: str) -> Response:
+        start = time.perf_counter()
+        self._counts["requests"] += 1
+        try:
+            if body is None:
+                raise RequestError(NOT_JSON)
+            ranking = self._ranker.answer(parse_request(body), request_id)
+        except Exception as error:
+            self._counts["errors"] += 1
+            return _response(error)
+        self._counts["degraded"] += ranking.degraded
+        response = _response(ranking)
+        self._metrics.observe_latency(time.perf_counter() - start)
+        return response
+
+    def _refresh(self) -> None:
+        try:
+            self._ranker.refresh()
+            status = self._features.status()
+        except FeaturesUnavailableError:
+            self._degraded = True
+        else:
+            self._degraded = bool(status.missing) or not status.whole
+            self._updated_at = status.updated_at or self._updated_at
+
+    def _report(self) -> None:
+        gauges: dict[str, float] = {"degraded": self._degraded}
+        if self._updated_at:
+            gauges["feature_age_seconds"] = time.time() - self._updated_at
+        self._metrics.flush({name: self._counts[name] for name in RANKING_COUNTERS}, gauges)
+
+
+class FeedbackWorker:
+    """It runs in a process of its own, which gives way to those that rank."""
+
+    def __init__(self, project: Project, redis_url: str, version: str) -> None:
+        from slaterank.store.feedback.live import LiveFeedback
+
+        os.nice(FEEDBACK_NICENESS)
+        self._state = State(project)
+        self._feedback = LiveFeedback(project, redis_url)
+        self._feedback.start()
+        self._metrics = Metrics(version)
+        self._counts: Counter[str] = Counter()
+        self._condition: dict[str, float] = {}
+        _repeat(self._look, FLUSH_SECONDS)
+        _repeat(self._report, FLUSH_SECONDS)
+
+    def respond(self, bodies: list[bytes | None], request_ids: list[str]) -> list[Response]:
+        """A batch shares one update of Redis, which is most of what a small post costs."""
+        sent = [body for body in bodies if body is not None]
+        results = iter(self._feedback.post_together(sent, self._state.context_names()))
+        answers = [RequestError(NOT_JSON) if body is None else next(results) for body in bodies]
+        for answer in answers:
+            self._counts["posts"] += 1
+            if isinstance(answer, RequestError):
+                self._counts["refused" if answer.status < 500 else "failures"] += 1
+            else:
+                self._counts["rows"] += answer.new
+        return list(map(_response, answers))
+
+    def _look(self) -> None:
+        """Apart from `_report`, whose heartbeat must not wait for Redis."""
+        self._condition = self._feedback.condition()
+
+    def _report(self) -> None:
+        self._metrics.flush(
+            {f"feedback_{name}": self._counts[name] for name in FEEDBACK_COUNTERS},
+            {f"feedback_{name}": value for name, value in self._condition.items()},
+        )
+
+
+def start_worker(context: Any) -> RankingWorker | FeedbackWorker:
+    """The name under which the archive was registered decides what this process does."""
+    _trim_torchserve(context)
+    redis_url, root = os.environ.get(URL_VARIABLE), os.environ.get(PROJECT_VARIABLE)
+    if not redis_url:
+        raise SlaterankError(f"Start TorchServe with {URL_VARIABLE} set.")
+    project = Project(Path(root)) if root else None
+    worker: RankingWorker | FeedbackWorker
+    if context.model_name != FEEDBACK:
+        folder = Path(context.system_properties["model_dir"], MODEL_FOLDER)
+        worker = RankingWorker(folder, redis_url, project)
+    elif project:
+        worker = FeedbackWorker(project, redis_url, context.manifest["model"]["modelVersion"])
+    else:
+        raise SlaterankError(f"For feedback, start TorchServe with {PROJECT_VARIABLE} set.")
+    gc.freeze()
+    sys.setswitchinterval(0.0002)  # how long a background thread can keep a request waiting
+    return worker
+
+
+def _trim_torchserve(context: Any) -> None:
+    """Drop what TorchServe 0.12 does per request: two log lines, a metric, and 30 small reads."""
+
+    @functools.cache
+    def buffered(connection: socket.socket) -> io.BufferedReader:
+        return io.BufferedReader(socket.SocketIO(connection, "rb"), 1 << 16)
+
+    logging.getLogger().setLevel(logging.WARNING)
+    context.metrics = SimpleNamespace(add_time=lambda *_: None)
+    otf_message_handler._retrieve_buffer = lambda connection, size: buffered(connection).read(size)
+
+
+def _response(result: object) -> Response:
+    if isinstance(result, RequestError):
+        return result.status, msgspec.json.encode({"error": str(result)})
+    if isinstance(result, Exception):
+        logging.error("A request failed.", exc_info=result)
+        return 500, msgspec.json.encode({"error": "The request failed; see torchserve.log."})
+    return 200, msgspec.json.encode(result)
+
+
+def _repeat(job: Callable[[], None], seconds: float) -> None:
+    def loop() -> None:
+        while True:
+            try:
+                job()
+            except Exception:
+                logging.exception("A background job failed, and will run again.")
+            time.sleep(seconds)
+
+    threading.Thread(target=loop, daemon=True).start()

@@ -1,0 +1,4 @@
+"""Live impressions and outcomes: stored durably, then folded into the online features.
+
+Start at `live`.
+"""

@@ -1,0 +1,187 @@
+"""A Feast offline store whose point-in-time join is an ASOF join.
+
+It returns every row of the entity frame, in its order. The join runs on keys and row numbers
+alone; the features are then taken from one file at a time.
+"""
+
+import copy
+import glob
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from duckdb import DuckDBPyConnection
+from feast import FeatureView, FileSource, OnDemandFeatureView, RepoConfig
+from feast.data_format import DeltaFormat
+from feast.data_source import DataSource
+from feast.infra.offline_stores.duckdb import DuckDBOfflineStore, DuckDBOfflineStoreConfig
+from feast.infra.offline_stores.offline_store import RetrievalJob, RetrievalMetadata
+from feast.infra.offline_stores.offline_utils import (
+    assert_expected_columns_in_entity_df,
+    infer_event_timestamp_from_entity_df,
+)
+from feast.infra.registry.base_registry import BaseRegistry
+
+from slaterank.database import connect, parts, scan
+
+
+class AsofOfflineStoreConfig(DuckDBOfflineStoreConfig):
+    type: str = "slaterank.store.offline.AsofOfflineStore"
+
+
+class AsofOfflineStore(DuckDBOfflineStore):
+    """Views that are not slaterank's own are left to Feast's DuckDB store."""
+
+    @staticmethod
+    def get_historical_features(
+        config: RepoConfig,
+        feature_views: list[FeatureView],
+        feature_refs: list[str],
+        entity_df: pd.DataFrame | pa.Table,
+        registry: BaseRegistry,
+        project: str,
+        full_feature_names: bool = False,
+        filter_by_created_timestamp: bool = False,
+    ) -> RetrievalJob:
+        views = [copy.copy(view) for view in feature_views]
+        for view in views:
+            view.batch_source = _located(view.batch_source, config)
+        derived = OnDemandFeatureView.get_requested_odfvs(feature_refs, project, registry)
+        if derived or not all(map(_is_plain, views)):
+            for view, given in zip(views, feature_views, strict=True):
+                view.batch_source = _as_glob(given.batch_source, config)
+            return DuckDBOfflineStore.get_historical_features(
+                config, views, feature_refs, entity_df, registry, project,
+                full_feature_names, filter_by_created_timestamp,
+            )  # fmt: skip
+        return AsofJob(views, feature_refs, entity_df, full_feature_names)
+
+    @staticmethod
+    def pull_latest_from_table_or_query(
+        config: RepoConfig, data_source: DataSource, *args: Any, **kwargs: Any
+    ) -> RetrievalJob:
+        pull = DuckDBOfflineStore.pull_latest_from_table_or_query
+        return pull(config, _as_glob(data_source, config), *args, **kwargs)
+
+    @staticmethod
+    def pull_all_from_table_or_query(
+        config: RepoConfig, data_source: DataSource, *args: Any, **kwargs: Any
+    ) -> RetrievalJob:
+        pull = DuckDBOfflineStore.pull_all_from_table_or_query
+        return pull(config, _as_glob(data_source, config), *args, **kwargs)
+
+
+class AsofJob(RetrievalJob):
+    def __init__(
+        self,
+        views: list[FeatureView],
+        refs: list[str],
+        entities: pd.DataFrame | pa.Table,
+        full_names: bool,
+    ) -> None:
+        if isinstance(entities, pd.DataFrame):
+            entities = pa.Table.from_pandas(entities, preserve_index=False)
+        self._views, self._refs, self._full_names = views, refs, full_names
+        self._entities = entities
+        dtypes = entities.slice(0, 0).to_pandas().dtypes.to_dict()
+        self._time = infer_event_timestamp_from_entity_df(dtypes)
+        keys = {view.join_keys[0] for view in views}
+        assert_expected_columns_in_entity_df(dtypes, keys, self._time)
+
+    @property
+    def full_feature_names(self) -> bool:
+        return self._full_names
+
+    @property
+    def on_demand_feature_views(self) -> list[OnDemandFeatureView]:
+        return []
+
+    @property
+    def metadata(self) -> RetrievalMetadata:
+        keys = [name for name in self._entities.column_names if name != self._time]
+        return RetrievalMetadata(features=self._refs, keys=keys)
+
+    def _to_df_internal(self, timeout: int | None = None) -> pd.DataFrame:
+        frame: pd.DataFrame = self._to_arrow_internal().to_pandas()
+        return frame
+
+    def _to_arrow_internal(self, timeout: int | None = None) -> pa.Table:
+        result = self._entities
+        with connect() as db:
+            db.execute("SET asof_loop_join_threshold = 0")
+            for view in self._views:
+                prefix = f"{view.name}:"
+                names = [ref.removeprefix(prefix) for ref in self._refs if ref.startswith(prefix)]
+                found = _in_force(db, view, names, self._entities, self._time)
+                for name in names:
+                    shown = f"{view.name}__{name}" if self._full_names else name
+                    result = result.append_column(shown, found[name])
+        return result
+
+
+def _in_force(
+    db: DuckDBPyConnection, view: FeatureView, names: list[str], entities: pa.Table, time: str
+) -> pa.Table:
+    """For each entity row, the view's last row stamped at or before its time, or nulls."""
+    assert isinstance(view.batch_source, FileSource)
+    files = parts(Path(view.batch_source.path))
+    key, stamp = view.join_keys[0], view.batch_source.timestamp_field
+    ids = entities[key].cast(pa.string())
+    db.register("wanted", pa.table({"row": np.arange(len(ids)), "id": ids, "time": entities[time]}))
+    matches = db.execute(
+        f"""
+        SELECT wanted.row, stored.file, stored.line
+        FROM wanted ASOF JOIN (
+            SELECT {key} AS id, {stamp} AS stamp,
+                file_index AS file, file_row_number AS line
+            FROM {scan(*files)}
+            WHERE {key} BETWEEN ? AND ? AND {key} IN (SELECT id FROM wanted)
+        ) stored ON stored.id = wanted.id AND wanted.time::TIMESTAMPTZ >= stored.stamp
+        """,
+        list(pc.min_max(ids).as_py().values()),
+    ).fetchnumpy()
+    taken = [pq.read_schema(files[0]).empty_table().select(names)]
+    places = np.full(len(entities), -1)
+    for file in np.unique(matches["file"]):
+        here = matches["file"] == file
+        lines, repeats = np.unique(matches["line"][here], return_inverse=True)
+        places[matches["row"][here]] = sum(map(len, taken)) + repeats
+        taken.append(pq.ParquetFile(files[file]).read(names).take(lines))
+    return pa.concat_tables(taken).take(pa.array(places, mask=places < 0))
+
+
+def _is_plain(view: FeatureView) -> bool:
+    source, projection = view.batch_source, view.projection
+    return (
+        isinstance(source, FileSource)
+        and bool(parts(Path(source.path)))
+        and len(view.join_keys) == 1
+        and not (view.ttl or projection.name_alias or projection.join_key_map)
+    )
+
+
+def _located(source: Any, config: RepoConfig) -> Any:
+    """The source with its path read from the feature repository, not from the current folder."""
+    if not isinstance(source, FileSource):
+        return source
+    source = copy.deepcopy(source)
+    source.file_options.uri = source.get_uri_for_file_path(config.repo_path, source.path)
+    return source
+
+
+def _as_glob(source: Any, config: RepoConfig) -> Any:
+    """The same for Feast's DuckDB store, which reads every Parquet path as a glob."""
+    located = _located(source, config)
+    if isinstance(source, FileSource) and not isinstance(source.file_format, DeltaFormat):
+        path = Path(located.path)
+        if path.exists():
+            pattern = glob.escape(located.path) + "/**/*.parquet" * path.is_dir()
+        else:  # a glob of the user's own, or a URL
+            repo = glob.escape(str(config.repo_path or "."))
+            pattern = source.get_uri_for_file_path(repo, source.path)
+        located.file_options.uri = pattern
+    return located

@@ -1,0 +1,1 @@
+"""Features in Redis. Start at `online` for reads, and at `rows` for writes."""
