@@ -11,6 +11,14 @@ KNOWN_AT: Final = "known_at"  # when the last of a slate's outcomes was known
 STAMP: Final = "event_timestamp"  # a feature row is in force from this instant, inclusive
 SPLIT: Final = "split"
 
+# No feature's column has two underscores in a row.
+WEIGHT: Final = "row__weight"  # how many rows this one stands for; null is 1
+ITEM_ROW: Final = "item__row"  # the row of the item profiles that is in force, from 1
+
+VISITOR: Final = "~visitor:"  # starts what stands for a user who is not signed in
+SESSION: Final = f"{VISITOR}session:"
+ONE_VISIT: Final = f"{VISITOR}slate:"  # for one with no session either, who so has no history
+
 TRAIN: Final = "train"
 VALID: Final = "valid"
 TEST: Final = "test"
@@ -22,6 +30,10 @@ SLATE_ITEMS: Final = "slate_items"
 SLATE_CATEGORIES: Final = "slate_categories"
 
 KEYS: Final = (SLATE, USER, ITEM, POSITION, SHOWN_AT, KNOWN_AT, STAMP, SPLIT)
+
+
+def user_key(user: str | None, session: str | None, slate: str = "") -> str:
+    return user or (SESSION + session if session else ONE_VISIT + slate)
 
 
 def label(task: str) -> str:

@@ -86,8 +86,13 @@ class Project:
 
     @property
     def joined_impressions(self) -> Path:
-        """The pieces of the same names with a row per impression: labels and item features."""
+        """The pieces of the same names with a row per impression: labels and item history."""
         return self.stage("dataset") / "impressions"
+
+    @property
+    def joined_items(self) -> Path:
+        """The items' attributes, once for each time that they changed. Impressions name a row."""
+        return self.stage("dataset") / "items.parquet"
 
     @property
     def encoded(self) -> Path:

@@ -25,7 +25,7 @@ class Calibration(NamedTuple):
 
     predicted: NDArray[np.float64]
     observed: NDArray[np.float64]
-    rows: NDArray[np.intp]
+    rows: Array  # by their weights
 
     @property
     def ratio(self) -> float:
@@ -68,22 +68,28 @@ def ndcg(gains: Array, scores: Array, slates: Array) -> float:
     return _mean(achieved[ordered] / ideal[ordered])
 
 
-def log_loss(labels: Array, predictions: Array) -> float:
+def log_loss(labels: Array, predictions: Array, weights: Array | None = None) -> float:
     likelihood = np.where(labels > 0, predictions, 1 - predictions.astype(np.float64))
-    return _mean(-np.log(np.maximum(likelihood, LEAST_PROBABILITY)))
+    losses = -np.log(np.maximum(likelihood, LEAST_PROBABILITY))
+    return _mean(losses) if weights is None else _quotient(losses @ weights, weights.sum())
 
 
 def mae(labels: Array, predictions: Array) -> float:
     return _mean(np.abs(labels - predictions))
 
 
-def calibration(labels: Array, predictions: Array, bins: int = 10) -> Calibration:
+def calibration(
+    labels: Array, predictions: Array, weights: Array | None = None, bins: int = 10
+) -> Calibration:
     ordered = np.sort(predictions)
     edges = ordered[np.arange(1, bins) * len(ordered) // bins] if len(ordered) else ordered
     index = np.searchsorted(edges, predictions, "right")
-    rows = np.bincount(index)
+    weights = np.ones(len(labels)) if weights is None else weights
+    rows = np.bincount(index, weights)
     used = rows > 0
-    predicted, observed = (np.bincount(index, v)[used] / rows[used] for v in (predictions, labels))
+    predicted, observed = (
+        np.bincount(index, v * weights)[used] / rows[used] for v in (predictions, labels)
+    )
     return Calibration(predicted, observed, rows[used])
 
 

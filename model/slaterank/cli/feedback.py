@@ -27,6 +27,7 @@ def feedback(
 ) -> None:
     """Store new impressions for the next `dvc repro`, and update the running service."""
     from slaterank.config import load_params
+    from slaterank.features.kinds import KINDS
     from slaterank.ingest.feedback_file import read_feedback
     from slaterank.store.feedback.live import LiveFeedback
     from slaterank.store.redis.connection import redis_url
@@ -35,7 +36,7 @@ def feedback(
     params = load_params(project.params_file)
     received = new = 0
     with LiveFeedback(project, redis_url(project)) as live:
-        for rows in read_feedback(file, params, events):
+        for rows in read_feedback(file, params, KINDS, events):
             received += len(rows)
             new += live.store(rows)
         applied = live.catch_up()

@@ -21,8 +21,12 @@ Table = Literal["impressions", "users", "items", "events"]
 class Columns(Section):
     """Names match whatever their case, and spaces, hyphens and underscores are alike."""
 
-    user: str = "user_id"
-    """Who was shown the item."""
+    user: str | None = "user_id"
+    """Who was shown the item. It is empty for a visitor, and null if the logs have no users."""
+    session: str | None = None
+    """The visit, which stands for the user where that is empty."""
+    weight: str | None = None
+    """How many impressions a row stands for, in logs whose negatives were sampled down."""
     item: str = "item_id"
     """The item that was shown."""
     time: str = "shown_at"

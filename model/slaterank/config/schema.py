@@ -4,23 +4,39 @@ import re
 from functools import cached_property
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from slaterank import columns
 from slaterank.config.section import Section
 
-Kind = Literal["category", "categories", "number"]
-Side = Literal["user", "item", "context"]
+
+def _known_kind(name: str) -> str:
+    from slaterank.features.kinds import KINDS  # the one import that runs up the floors
+
+    if name not in KINDS:
+        raise ValueError(f"the kinds are {', '.join(KINDS)}")
+    return name
+
+
+Kind = Annotated[str, AfterValidator(_known_kind)]
+Side = Literal["user", "item", "context", "candidate"]
 TaskKind = Literal["binary", "regression", "graded"]
 TaskName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 
-SIDES: tuple[Side, ...] = ("user", "item", "context")
+SIDES: tuple[Side, ...] = ("user", "item", "context", "candidate")
 
 
 class Feature(NamedTuple):
     name: str  # as users write it: in their files, in `params.yaml` and in requests
     column: str  # as it is stored: a plain identifier that no other column has
-    kind: Kind
+    kind: str
 
 
 class History(Section):
@@ -31,15 +47,20 @@ class History(Section):
     """How many of the user's last items, with their outcomes, the model attends to."""
     snapshot_minutes: PositiveInt = 60
     """How often the counts and rates of items are brought up to date."""
+    visit_minutes: PositiveInt = 120
+    """How long the history of a visitor's session outlasts their last action."""
 
 
 class Features(Section):
     user: dict[str, Kind] = {}
-    """Attributes of users, as `column: kind`. The kinds are `category`, `categories`, `number`."""
+    """Attributes of users, as `column: kind`. The kinds are `category`, `categories`, `number`,
+    `text`, `vector` and `time`."""
     item: dict[str, Kind] = {}
-    """Attributes of items. The first that is not a number is the item's category."""
+    """Attributes of items. The first `category` or `categories` is the item's category."""
     context: dict[str, Kind] = {}
     """What is known of a request before ranking. It has one value per slate."""
+    candidate: dict[str, Kind] = {}
+    """What is known before ranking and differs for each item of a request, as a retrieval score."""
     history: History = History()
     min_count: PositiveInt = 2
     """A value with fewer training rows than this shares the row of unknown values."""
@@ -55,7 +76,8 @@ class Task(Section):
     kind: TaskKind
     """`binary`, `regression`, or `graded` for a few ordered levels such as stars."""
     given: str | None = None
-    """A binary task without which this one is not observed, as a click is for watch time."""
+    """A binary task without which this one is not observed, as a click is for a cart. It may have
+    a `given` of its own."""
     threshold: float | None = None
     """For a binary task on a column of numbers: the least value that is positive."""
     loss_weight: NonNegativeFloat = 1.0
@@ -71,19 +93,26 @@ class Schema(Section):
 
     @model_validator(mode="after")
     def _conditions_are_binary_tasks(self) -> Self:
-        plain = [name for name, t in self.tasks.items() if t.kind == "binary" and not t.given]
         for name, task in self.tasks.items():
-            if task.given and task.given not in plain:
-                raise ValueError(
-                    f"tasks.{name}.given must name a binary task that has no `given` of its own"
-                )
+            if task.given and getattr(self.tasks.get(task.given), "kind", None) != "binary":
+                raise ValueError(f"tasks.{name}.given must name a binary task")
+        for name in self.tasks:
+            if name in self.conditions(name):
+                raise ValueError(f"tasks.{name}.given leads back to {name}")
         return self
+
+    def conditions(self, name: str) -> list[str]:
+        """The tasks that must all be 1 for this one to be observed, the nearest first."""
+        chain: list[str] = []
+        while (given := self.tasks[chain[-1] if chain else name].given) and given not in chain:
+            chain.append(given)
+        return chain
 
     @cached_property
     def attributes(self) -> dict[Side, list[Feature]]:
         """The declared features. A name is stored as it is unless it is odd or already taken."""
         taken = {*columns.KEYS, columns.SLATE_ITEMS, columns.SLATE_CATEGORIES}
-        taken |= {*self._outcome_columns("user"), *self._outcome_columns("item")}
+        taken |= {*self.history_columns("user"), *self.history_columns("item")}
         taken |= {columns.RECENT_CATEGORIES}
         taken |= {columns.label(task) for task in self.tasks}
         found: dict[Side, list[Feature]] = {side: [] for side in SIDES}
@@ -97,20 +126,11 @@ class Schema(Section):
         return found
 
     @property
-    def category(self) -> Feature | None:
-        """The item attribute behind slate categories, category caps and the Gini index."""
-        return next((f for f in self.attributes["item"] if f.kind != "number"), None)
-
-    @property
     def score_weights(self) -> dict[str, float | None]:
         return {name: task.score_weight for name, task in self.tasks.items()}
 
     def history_columns(self, side: Side) -> list[str]:
-        """The columns of the view `user_history` or `item_history`."""
-        categories = [columns.RECENT_CATEGORIES] if side == "user" and self.category else []
-        return self._outcome_columns(side) + categories
-
-    def _outcome_columns(self, side: Side) -> list[str]:
+        """The counts, rates and lists of the view `user_history` or `item_history`."""
         names = [columns.impressions(side)]
         for task in self.tasks:
             names += [columns.count(side, task), columns.rate(side, task)]

@@ -14,6 +14,7 @@ from slaterank.config import load_params
 from slaterank.database import parts
 from slaterank.evaluation.intervals import accuracy, number_users
 from slaterank.evaluation.records import Sensitivity, SlateDiagnosis
+from slaterank.features.builtin import Id
 from slaterank.folder import Project
 from slaterank.metrics import Array
 from slaterank.nn.heads import Score
@@ -37,10 +38,13 @@ def predicted_rows(project: Project) -> Iterator[pa.Table]:
     score = Score(layout.outcomes, load_params(project.params_file).score_weights)
     rows = scored.rows.numpy()
     slates = np.searchsorted(data.sizes.numpy().cumsum(), rows, "right")
+    ids = data.encoder.user[0]
+    strangers = ids.look_up([None, columns.VISITOR]) if isinstance(ids, Id) else []
     found = {
-        "known_user": data.user[slates, 0] != layout.user.unknown[0],
+        "known_user": torch.isin(data.user[slates, 0], torch.tensor(strangers), invert=True),
         "known_item": data.item[rows, 0] != layout.item.unknown[0],
         "score": score(predictions),
+        columns.WEIGHT: scored.weights,
     }
     for task, outcome in enumerate(layout.outcomes):
         found[columns.label(outcome.name)] = scored.labels[:, task]

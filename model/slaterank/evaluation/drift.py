@@ -13,6 +13,7 @@ from slaterank.config.schema import Feature, Schema
 from slaterank.database import identifier, scan
 from slaterank.evaluation import numbers
 from slaterank.evaluation.intervals import ENOUGH_USERS, Interval, number_users, ratio
+from slaterank.features.kinds import KINDS
 from slaterank.folder import Project
 from slaterank.ingest.checks.records import DataSummary
 from slaterank.metrics import Array
@@ -27,7 +28,7 @@ MODERATE, LARGE = 0.1, 0.25  # the customary thresholds of the stability index
 @dataclass(frozen=True)
 class Shift:
     name: str
-    role: str  # "outcome", "user", "item" or "context"
+    role: str  # "outcome", "user", "item", "context" or "candidate"
     statistic: str  # the mean, or the share of the value that moved most
     before: str
     after: str
@@ -63,15 +64,20 @@ def measure_drift(
     start = _latest_period_start(*times)
     periods = {"start": start, "trained": summary.splits[columns.TRAIN].last_shown}
     outcomes = [Feature(task, columns.label(task), "number") for task in schema.tasks]
+    profiles = f"""(SELECT * EXCLUDE (item_id), file_row_number + 1 AS {columns.ITEM_ROW}
+        FROM {scan(project.joined_items)})"""
+    sources = {"outcome": impressions, "candidate": impressions, "user": slates, "context": slates}
+    sources["item"] = f"{impressions} LEFT JOIN {profiles} USING ({columns.ITEM_ROW})"
     shifts = []
     for role, features in [("outcome", outcomes), *schema.attributes.items()]:
         if not features:
             continue
-        names = ", ".join(identifier(feature.column) for feature in features)
+        cells = {identifier(feature.column): KINDS[feature.kind] for feature in features}
+        names = ", ".join(f"{kind.glance(cell)} AS {cell}" for cell, kind in cells.items())
         db.execute(
             f"""CREATE OR REPLACE TEMP TABLE periods AS
             SELECT shown_at >= $start AS "is latest", user_id, slate_id, {names}
-            FROM {impressions if role in ("outcome", "item") else slates}
+            FROM {sources[role]}
             WHERE (shown_at >= $start OR shown_at <= $trained) AND hash(slate_id) % $stride = 0""",
             periods | {"stride": summary.impressions // SAMPLE_ROWS + 1},
         )
@@ -112,8 +118,7 @@ def _latest_period_start(first: datetime, newest_share: datetime, last: datetime
 
 
 def _shift(db: DuckDBPyConnection, feature: Feature, role: str) -> Shift | None:
-    column = identifier(feature.column)
-    value = f"unnest({column})" if feature.kind == "categories" else column
+    value = identifier(feature.column)
     rows = db.sql(f"""
         SELECT value, dense_rank() OVER (ORDER BY value) - 1, latest, hash(user_id), hash(slate_id)
         FROM (SELECT "is latest" AS latest, user_id, slate_id, {value} AS value FROM periods)
@@ -124,7 +129,7 @@ def _shift(db: DuckDBPyConnection, feature: Feature, role: str) -> Shift | None:
         return None
     values = rows["value"].take(np.unique(places, return_index=True)[1]).to_numpy()
     counts = np.stack([np.bincount(places, p) for p in (~latest, latest)])  # [period, value]
-    compare = _compare_numbers if feature.kind == "number" else _compare_categories
+    compare = _compare_numbers if values.dtype.kind == "f" else _compare_categories
     bins, statistic, (before, after) = compare(values, counts)
     bins, users = np.unique(bins, return_inverse=True)[1][places], number_users(*ids)
     index = stability_index(bins, latest, users)

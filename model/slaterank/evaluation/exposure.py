@@ -8,6 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from slaterank.config.schema import Feature
 from slaterank.database import identifier, scan
+from slaterank.features.kinds import KINDS
 from slaterank.metrics import Array, gini
 
 
@@ -40,7 +41,7 @@ def measure_exposure(
     """)
     keys = {"item": "item_id"}
     if category:
-        keys["category"] = identifier(category.column) + "[1]" * (category.kind == "categories")
+        keys["category"] = KINDS[category.kind].glance(identifier(category.column))
 
     def by(key: str) -> Exposure:
         counts = db.sql(f"""

@@ -20,6 +20,8 @@ def write_predictions(
 
     def published(piece: pa.Table) -> pa.Table:
         kept = {key: piece[key] for key in (columns.SLATE, columns.USER, columns.ITEM)}
+        is_visitor = pc.starts_with(kept[columns.USER], columns.VISITOR)
+        kept[columns.USER] = pc.if_else(is_visitor, None, kept[columns.USER])
         for task in tasks:
             label = piece[columns.label(task)]
             kept[task] = pc.if_else(pc.is_nan(label), None, label)

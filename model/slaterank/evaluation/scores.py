@@ -44,14 +44,17 @@ def score_task(
 ) -> TaskScores:
     """Score the rows of `predicted` whose outcome was observed, holding only numbers in memory."""
     label = identifier(columns.label(name))
+    weight = f"coalesce({columns.WEIGHT}, 1)"
     rows = db.sql(f"""
         WITH items AS (
-            SELECT item_id, sum({label}) AS total, count({label}) AS seen
+            SELECT item_id, sum({label} * {weight}) AS total,
+                sum({weight}) FILTER ({label} IS NOT NULL) AS seen
             FROM {scan(impressions)} WHERE split = '{columns.TRAIN}' GROUP BY ALL
         ), overall AS (SELECT coalesce(sum(total) / nullif(sum(seen), 0), 0) AS mean FROM items)
         SELECT {label} AS label, {identifier(columns.prediction(name))} AS model,
             coalesce((total + {PRIOR_ROWS} * mean) / (seen + {PRIOR_ROWS}), mean) AS plain,
-            hash(user_id) AS user, hash(slate_id) AS slate, known_user, known_item
+            hash(user_id) AS user, hash(slate_id) AS slate, known_user, known_item,
+            {columns.WEIGHT} AS weight
         FROM (SELECT *, file_row_number FROM {scan(predicted)})
         LEFT JOIN items USING (item_id) CROSS JOIN overall
         WHERE isfinite({label}) ORDER BY file_row_number
@@ -75,20 +78,22 @@ def _score(rows: dict[str, Array], task: Task) -> TaskScores:
     both = _metrics(rows, model, task), _metrics(rows, plain, task)
     users = intervals.number_users(rows["user"], rows["slate"])
     found = intervals.accuracy(task.kind == "binary", labels, model, plain, users)
+    weights = rows["weight"]
+    ratio = intervals.calibration_ratio(labels * weights, model * weights, users)
     return TaskScores(
         main,
         *both,
         segments,
-        metrics.calibration(labels, model),
+        metrics.calibration(labels, model, weights),
         accuracy=found.own.interval(),
         lead=found.lead.interval(),
-        ratio=intervals.calibration_ratio(labels, model, users) if (labels >= 0).all() else None,
+        ratio=ratio if (labels >= 0).all() else None,
     )
 
 
 def _metrics(rows: dict[str, Array], predictions: Array, task: Task) -> Scores:
     labels = rows["label"]
-    calibration = metrics.calibration(labels, predictions)
+    calibration = metrics.calibration(labels, predictions, rows["weight"])
     if task.kind == "binary":
         grouped = metrics.gauc(labels, predictions, rows["user"])
         scores = {
@@ -96,7 +101,7 @@ def _metrics(rows: dict[str, Array], predictions: Array, task: Task) -> Scores:
             "gauc": grouped.value,
             "gauc_users": grouped.groups,
             "gauc_skipped": grouped.skipped,
-            "logloss": metrics.log_loss(labels, predictions),
+            "logloss": metrics.log_loss(labels, predictions, rows["weight"]),
         }
     else:
         scores = {"mae": metrics.mae(labels, predictions)}

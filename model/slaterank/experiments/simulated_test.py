@@ -17,6 +17,7 @@ from slaterank.config import Params
 from slaterank.config.schema import Side
 from slaterank.errors import SlaterankError
 from slaterank.evaluation.pages.abtest import METHODS, VARIANTS, write_abtest
+from slaterank.features.kinds import KINDS
 from slaterank.features.source import Row
 from slaterank.folder import Project
 from slaterank.ingest.feedback_file import read_feedback
@@ -63,7 +64,7 @@ class Store:
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             file = Path(folder) / "feedback.parquet"
             pq.write_table(impressions, file)
-            self.features.add(pa.concat_tables(read_feedback(file, self._params)), now)
+            self.features.add(pa.concat_tables(read_feedback(file, self._params, KINDS)), now)
 
     def _add_newcomers(self, side: Side, logged: pa.Table, everyone: pa.Table) -> None:
         names = {feature.name: feature.column for feature in self._params.attributes[side]}
@@ -89,10 +90,14 @@ class Service:
         self._slate_size = SLATE_SIZE if reranked else None
         self._ranker = Ranker(model, self)
 
-    def slate(self, user_id: str, item_ids: list[str], context: Mapping[str, str]) -> list[str]:
+    def slate(
+        self, user_id: str, item_ids: list[str], context: Mapping[str, str], time: datetime
+    ) -> list[str]:
         declared = self._ranker.model.schema.features.context
         known = {key: value for key, value in context.items() if key in declared}
-        ranking = self._ranker.rank(user_id, item_ids, known, SLATE_SIZE, self._slate_size)
+        ranking = self._ranker.rank(
+            user_id, item_ids, known, SLATE_SIZE, self._slate_size, time=time
+        )
         return [item.item_id for item in ranking.items]
 
     def learn(self, impressions: pa.Table, now: datetime) -> None:

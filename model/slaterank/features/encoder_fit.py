@@ -1,158 +1,178 @@
 """Learn the encoder from the training rows of the joined pieces."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from duckdb import DuckDBPyConnection
+from numpy.typing import NDArray
 
 from slaterank import columns
 from slaterank.config import Params
 from slaterank.config.limits import MAX_LEVELS
-from slaterank.config.schema import Feature, Side, Task
+from slaterank.config.schema import Feature, Features, Side, Task
 from slaterank.database import connect, identifier, parts, scan
 from slaterank.errors import SlaterankError
-from slaterank.features.encoding import Encoder
-from slaterank.features.fields import PADDING, Bins, Field, Vocabulary, floats, spelling
-from slaterank.features.layout import Outcome
+from slaterank.features.builtin import Id, Moment, Rate
+from slaterank.features.encoding import Encoder, values_of
+from slaterank.features.kinds import KINDS, category_of
+from slaterank.features.kinds.kind import Kind
+from slaterank.features.kinds.number import Number
+from slaterank.features.layout import PADDING, Outcome
 from slaterank.folder import Project
 
-BINS = 32
-SAMPLE_ROWS = 200_000  # behind the edges of bins and the scale of outcomes
-MAX_LIST_WIDTH = 16
+SAMPLE_ROWS = 200_000  # behind the scales of numbers and of outcomes
 REACH = 10  # times the 99th percentile of the labels' distances from their median
 
 
 def fit_encoder(project: Project, params: Params, earlier: Encoder | None = None) -> Encoder:
-    """With an `earlier` encoder, its values and bins stay and the vocabularies grow."""
+    """With an `earlier` encoder, its values and scales stay and the vocabularies grow."""
     with connect(project.state / "scratch") as db:
         db.execute(f"""
-            CREATE VIEW item_rows AS SELECT *, 1 AS "#rows"
-            FROM {scan(*parts(project.joined_impressions))}
-            WHERE split = '{columns.TRAIN}';
-            CREATE TABLE sizes AS SELECT slate_id, count(*) AS "#rows" FROM item_rows GROUP BY ALL;
-            CREATE VIEW user_rows AS
-            FROM {scan(*parts(project.joined_slates))}
-            JOIN sizes USING (slate_id)
+            CREATE VIEW shown AS SELECT *, 1 AS "#rows"
+            FROM {scan(*parts(project.joined_impressions))} WHERE split = '{columns.TRAIN}';
+            CREATE TABLE sizes AS SELECT slate_id, count(*) AS "#rows" FROM shown GROUP BY ALL;
+            CREATE VIEW slates AS
+            FROM {scan(*parts(project.joined_slates))} JOIN sizes USING (slate_id);
+            CREATE VIEW profiles AS SELECT * EXCLUDE (item_id), file_row_number + 1 AS item__row
+            FROM {scan(project.joined_items)};
+            CREATE VIEW items AS FROM shown LEFT JOIN profiles USING ({columns.ITEM_ROW});
+            CREATE TABLE showings AS
+            SELECT {columns.ITEM_ROW}, count(*) AS "#rows" FROM shown GROUP BY ALL;
+            CREATE VIEW versions AS FROM profiles JOIN showings USING ({columns.ITEM_ROW})
         """)
-        user, item = _Side(db, params, "user"), _Side(db, params, "item")
-        outcomes = [item.outcome(name, task) for name, task in params.tasks.items()]
-        category = params.category and 1 + params.attributes["item"].index(params.category)
-        return Encoder(
-            user=list(user.fields(outcomes, earlier.user if earlier else [])),
-            item=list(item.fields(outcomes, earlier.item if earlier else [])),
-            category=category or None,
-            recent=params.features.history.recent_items,
-            outcomes=outcomes,
-        )
-
-
-class _Side:
-    """The training rows of one side: a row per slate for users, per impression for items."""
-
-    def __init__(self, db: DuckDBPyConnection, params: Params, side: Side) -> None:
-        self.db, self.params, self.side = db, params, side
-        self.rows = f"{side}_rows"
-        every = db.sql(f"SELECT count(*) // {SAMPLE_ROWS} + 1 FROM {self.rows}").fetchall()[0][0]
-        key = "slate_id, item_id" if side == "item" else "slate_id"
-        rows = db.view(self.rows).select_types(["double", "float", "bigint", "integer"])
-        self.sample = db.sql(f"""
-            SELECT {", ".join(map(identifier, rows.columns))} FROM {self.rows}
-            WHERE hash({key}) % {every} = 0
-        """).to_arrow_table()
-
-    def fields(self, outcomes: list[Outcome], earlier: list[Field]) -> Iterator[Field]:
-        side, attributes = self.side, self.params.attributes
-        key = columns.USER if side == "user" else columns.ITEM
-        features = [Feature(key, key, "category"), *attributes[side]]
-        features += attributes["context"] if side == "user" else []
-        blanks: list[Field] = [
-            Bins(f.column, 0, [])
-            if f.kind == "number"
-            else Vocabulary(f.column, 0, [], f.kind == "categories")
-            for f in features
+        outcomes = [_outcome(db, name, task) for name, task in params.tasks.items()]
+        fitting, declared = _Fitting(params, outcomes, earlier), params.attributes
+        slates = _Rows(db, params.features, "slates", "slate_id")
+        shown = _Rows(db, params.features, "shown", "slate_id, item_id")
+        items = _Rows(db, params.features, "items", "slate_id, item_id", counted="versions")
+        user = [
+            fitting.field(Id, columns.USER, slates),
+            fitting.field(Moment, columns.SHOWN_AT, slates),
+            *fitting.declared([*declared["user"], *declared["context"]], slates),
+            *fitting.statistics("user", slates),
         ]
-        if self.params.uses_statistics:
-            blanks.append(Bins(columns.impressions(side), 0, []))
-            blanks += [
-                Bins(columns.rate(side, o.name), 0, [], columns.count(side, o.name), o.mean)
-                for o in outcomes
-            ]
-        known = {field.column: field for field in earlier}
-        next_row = PADDING + 1
-        for field in blanks:
-            field.unknown = next_row
-            before = known.get(field.column)
-            if isinstance(field, Vocabulary):
-                self._count(field, before.values if isinstance(before, Vocabulary) else [])
-            elif isinstance(before, Bins) and before.starts:
-                field.starts, field.prior = before.starts, before.prior
-            else:
-                self._cut(field)
-            next_row = field.end
-            yield field
+        item = [
+            fitting.field(Id, columns.ITEM, shown),
+            *fitting.declared(declared["item"], items),
+            *fitting.statistics("item", shown),
+        ]
+        candidate = fitting.declared(declared["candidate"], shown)
+    category = category_of(params)
+    return Encoder(
+        user=_placed(user),
+        item=_placed(item),
+        candidate=_placed(candidate),
+        attributes=len(declared["item"]),
+        category=1 + declared["item"].index(category) if category else None,
+        recent=params.features.history.recent_items,
+        outcomes=outcomes,
+    )
 
-    def _count(self, field: Vocabulary, earlier: list[str]) -> None:
-        name, features = identifier(field.column), self.params.features
-        if field.is_list:
-            longest = self.db.sql(f"SELECT max(len({name})) FROM {self.rows}").fetchall()[0][0]
-            field.width = min(longest or 1, MAX_LIST_WIDTH)
-            name = f"unnest({name}[:{field.width}])"
-        counted = self.db.sql(f"""
-            SELECT value, sum("#rows")::BIGINT AS rows
-            FROM (SELECT {name} AS value, "#rows" FROM {self.rows}) WHERE value <> '' GROUP BY value
+
+class _Rows:
+    """A relation of training rows as `TrainingRows`. Its values may be `counted` in a shorter."""
+
+    def __init__(
+        self, db: DuckDBPyConnection, limits: Features, name: str, key: str, counted: str = ""
+    ) -> None:
+        self._db, self._limits, self._counted = db, limits, counted or name
+        [(rows, self.origin)] = db.sql(
+            f"SELECT count(*), epoch(max(shown_at)) FROM {name}"
+        ).fetchall()
+        self._sample = db.sql(f"""
+            SELECT COLUMNS(lambda name: name IN {self._scalars(name)}) FROM {name}
+            WHERE hash({key}) % {rows // SAMPLE_ROWS + 1} = 0 ORDER BY hash({key})
         """).to_arrow_table()
-        if not field.holds_ids:
-            spelt = pa.array(map(spelling, counted["value"].to_pylist()), pa.string())
-            counted = counted.set_column(0, "value", spelt)
-        common = self.db.from_arrow(counted).query(
-            "counted",
-            f"""SELECT value FROM counted GROUP BY value HAVING sum(rows) >= {features.min_count}
-            ORDER BY sum(rows) DESC, value LIMIT {features.max_values}""",
-        )
-        values = common.to_arrow_table()["value"].to_pylist()
-        field.values = [*dict.fromkeys(values + earlier)][: features.max_values]
 
-    def _cut(self, field: Bins) -> None:
-        values = field.numbers(self.sample)
-        values = values[np.isfinite(values)]
-        starts = np.unique(values)
-        if len(starts) > BINS:
-            starts = np.unique(np.quantile(values, np.arange(BINS) / BINS, method="lower"))
-        field.starts = starts.tolist()
+    def sample(self, column: str) -> NDArray[Any]:
+        return values_of(self._sample, column)
 
-    def outcome(self, name: str, task: Task) -> Outcome:
-        label = identifier(columns.label(name))
-        observed = f"FROM {self.rows} WHERE {label} IS NOT NULL"
-        sample = self.db.sql(
-            f"SELECT {label} {observed} ORDER BY hash(slate_id, item_id) LIMIT {SAMPLE_ROWS}"
+    def counts(self, expression: str) -> Counter[str]:
+        found = self._db.sql(f"""
+            SELECT value, sum("#rows")::BIGINT
+            FROM (SELECT {expression} AS value, "#rows" FROM {self._counted})
+            WHERE value IS NOT NULL GROUP BY value
+        """).to_arrow_table()
+        return Counter(dict(zip(*(each.to_pylist() for each in found.columns), strict=True)))
+
+    def vocabulary(self, counts: Counter[str], earlier: Sequence[str]) -> list[str]:
+        common = sorted(value for value, rows in counts.items() if rows >= self._limits.min_count)
+        common.sort(key=counts.__getitem__, reverse=True)
+        return [*dict.fromkeys([*common, *earlier])][: self._limits.max_values]
+
+    def _scalars(self, name: str) -> list[str]:
+        return (
+            self._db.view(name).select_types(["double", "float", "bigint", "timestamptz"]).columns
         )
-        values = np.sort(floats(sample.to_arrow_table()[0].combine_chunks()))
-        levels = []
-        if task.kind == "graded":
-            found = self.db.sql(f"""SELECT {label} {observed} GROUP BY 1
-                ORDER BY count(*) DESC, 1 LIMIT {MAX_LEVELS}""")  # feedback may bring stray ones
-            levels = sorted(level for (level,) in found.fetchall())
-            if len(levels) < 2:
-                raise SlaterankError(
-                    f"A graded task has 2 to {MAX_LEVELS} levels, and the column `{task.column}` "
-                    f"does not: set tasks.{name}.kind to regression."
-                )
-        center = float(np.median(values) if task.kind == "regression" else values.mean())
-        reach, distances = None, np.abs(values[values != center] - center)
-        if task.kind == "regression" and len(distances):
-            reach = REACH * float(np.quantile(distances, 0.99, method="lower"))
-            values = values.clip(center - reach, center + reach)
-        return Outcome(
-            name=name,
-            kind=task.kind,
-            given=task.given,
-            loss_weight=task.loss_weight,
-            mean=float(values.mean()),
-            size=float(np.abs(values).mean()) or 1.0,
-            center=center,
-            scale=float(np.abs(values - center).mean()) or 1.0,
-            levels=levels,
-            lowest=float(values[0]),
-            reach=reach,
+
+
+class _Fitting:
+    def __init__(self, params: Params, outcomes: list[Outcome], earlier: Encoder | None) -> None:
+        self._params, self._outcomes = params, outcomes
+        fields = [*earlier.user, *earlier.item, *earlier.candidate] if earlier else []
+        self._earlier: dict[tuple[type[Kind], str], Any] = {(type(f), f.column): f for f in fields}
+
+    def field(self, kind: type[Kind], column: str, rows: _Rows) -> Kind:
+        return kind.fit(column, rows, self._earlier.get((kind, column)))
+
+    def declared(self, features: list[Feature], rows: _Rows) -> list[Kind]:
+        return [self.field(KINDS[feature.kind], feature.column, rows) for feature in features]
+
+    def statistics(self, side: Side, rows: _Rows) -> Iterator[Kind]:
+        if not self._params.uses_statistics:
+            return
+        yield self.field(Number, columns.impressions(side), rows)
+        for outcome in self._outcomes:
+            column, count = columns.rate(side, outcome.name), columns.count(side, outcome.name)
+            blank = Rate(column=column, count=count, prior=outcome.mean)
+            yield blank.learnt(rows, self._earlier.get((Rate, column)))
+
+
+def _placed(fields: list[Kind]) -> list[Kind]:
+    """Give each its rows of the side's embedding table."""
+    next_row = PADDING + 1
+    for field in fields:
+        field.unknown, next_row = next_row, next_row + field.rows
+    return fields
+
+
+def _outcome(db: DuckDBPyConnection, name: str, task: Task) -> Outcome:
+    label = identifier(columns.label(name))
+    observed = f"FROM shown WHERE {label} IS NOT NULL"
+    sample = db.sql(f"""SELECT {label} AS label, coalesce({columns.WEIGHT}, 1) AS weight {observed}
+        ORDER BY hash(slate_id, item_id) LIMIT {SAMPLE_ROWS}""").fetchnumpy()
+    values, weights = (np.asarray(sample[key]) for key in ("label", "weight"))
+    if not len(values):  # the end of a funnel may have none yet
+        values, weights = np.zeros(1), np.ones(1)
+    commonest = db.sql(f"""SELECT {label}, count(*), sum(count(*)) OVER () {observed} GROUP BY 1
+        ORDER BY 2 DESC, 1 LIMIT {MAX_LEVELS}""").fetchall()  # feedback may bring stray levels
+    if task.kind == "graded" and len(commonest) < 2:
+        raise SlaterankError(
+            f"A graded task has 2 to {MAX_LEVELS} levels, and the column `{task.column}` "
+            f"does not: set tasks.{name}.kind to regression."
         )
+
+    def mean(of: NDArray[np.float64]) -> float:
+        return float(np.average(of, weights=weights))
+
+    center = float(np.median(values)) if task.kind == "regression" else mean(values)
+    reach, distances = None, np.abs(values[values != center] - center)
+    if task.kind == "regression" and len(distances):
+        reach = REACH * float(np.quantile(distances, 0.99, method="lower"))
+        values = values.clip(center - reach, center + reach)
+    return Outcome(
+        name=name,
+        kind=task.kind,
+        given=task.given,
+        loss_weight=task.loss_weight,
+        mean=mean(values),
+        size=mean(np.abs(values)) or 1.0,
+        center=center,
+        scale=mean(np.abs(values - center)) or 1.0,
+        levels=sorted(level for level, *_ in commonest) if task.kind == "graded" else [],
+        lowest=float(values.min()),
+        reach=reach,
+        rarer=sum(int(rows - most) for _, most, rows in commonest[:1]),
+    )

@@ -1,73 +1,171 @@
 """The one encoder: it serves training and serving, and travels in the archive."""
 
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from slaterank import columns
-from slaterank.features.fields import PADDING, Codes, Field, Vocabulary, column, floats, padded
-from slaterank.features.layout import Layout, Outcome, SideLayout
+from slaterank.features import format1
+from slaterank.features.builtin import Id, Moment, Rate
+from slaterank.features.kinds import KINDS
+from slaterank.features.kinds.category import Category
+from slaterank.features.kinds.kind import Codes, Floats, Kind, Values
+from slaterank.features.layout import PADDING, Layout, Outcome, SideLayout
 from slaterank.features.source import Row
 
 FILE = "encoder.json"
+SIDES = ("user", "item", "candidate")
+BUILT_IN: dict[str, type[Kind]] = {"id": Id, "moment": Moment, "rate": Rate, "bins": format1.Bins}
+
+
+class Encoded(NamedTuple):
+    codes: Codes  # [rows, codes]
+    floats: Floats  # [rows, floats]
 
 
 class UserInputs(NamedTuple):
     """The user side of some slates or requests. Recent items run from the newest back."""
 
-    user: Codes  # [slates, user slots]
+    user: Codes  # [slates, codes]
+    user_floats: Floats  # [slates, floats]
     recent: Codes  # [slates, recent, 1 or 2]: rows of the item table, for the id and the category
-    recent_outcomes: NDArray[np.float32]  # [slates, recent, tasks]; NaN where there is none
+    recent_outcomes: Floats  # [slates, recent, tasks]; NaN where there is none
 
 
-class Encoder(msgspec.Struct):
-    """The first field of each side is its id. Context counts as part of the user side."""
+class Side:
+    """Some features, and the place of each among the codes and the floats."""
 
-    user: list[Field]
-    item: list[Field]
+    def __init__(self, fields: Sequence[Kind]) -> None:
+        self.fields = fields
+        coded = [field for field in fields if field.codes]
+        spans = {n: field.span for n, field in enumerate(fields) if field.span}
+        self._floats = 0
+        for span in sorted(spans.values(), key=lambda span: span.form == "numbers"):
+            span.start, self._floats = self._floats, self._floats + span.size
+        ends = np.cumsum([0, *(field.codes for field in fields)]).tolist()
+        self._codes = ends[-1]
+        self._places = [
+            (field, slice(ends[n], ends[n + 1]), spans[n].place if n in spans else slice(0))
+            for n, field in enumerate(fields)
+        ]
+        self.layout = SideLayout(
+            rows=PADDING + 1 + sum(field.rows for field in fields),
+            id_rows=sum(field.unknown + field.rows for field in fields if isinstance(field, Id)),
+            widths=[field.codes for field in coded],
+            unknown=[field.unknown for field in coded],
+            spans=[span for span in spans.values() if span.form != "numbers"],
+            numbers=sum(span.size for span in spans.values() if span.form == "numbers"),
+        )
+
+    def of_values(self, read: Callable[[str], Values], rows: int) -> Encoded:
+        codes, floats = encoded = self._blank(rows)
+        for field, own_codes, own_floats in self._places:
+            field.encode(field.values(read), codes[:, own_codes], floats[:, own_floats])
+        return encoded
+
+    def of_table(self, table: pa.Table) -> Encoded:
+        """Each distinct text is encoded once. A column that the table lacks is unknown."""
+        codes, floats = encoded = self._blank(len(table))
+        for field, own_codes, own_floats in self._places:
+            own = codes[:, own_codes], floats[:, own_floats]
+            if field.column in table.column_names and table[field.column].type == pa.string():
+                texts = table[field.column].combine_chunks().dictionary_encode("encode")
+                once: list[Any] = [np.repeat(each[:1], len(texts.dictionary), 0) for each in own]
+                field.encode(texts.dictionary.to_pylist(), *once)
+                for every, distinct in zip(own, once, strict=True):
+                    every[:] = distinct[texts.indices.to_numpy()]
+            else:
+                field.encode(field.values(lambda name: values_of(table, name)), *own)
+        return encoded
+
+    def _blank(self, rows: int) -> Encoded:
+        codes = np.zeros((rows, self._codes), np.int32)
+        return Encoded(codes, np.full((rows, self._floats), np.nan, np.float32))
+
+
+class Encoder(msgspec.Struct, dict=True):
+    """Users and items start with their id. Context counts as part of the user side."""
+
+    user: list[Kind]
+    item: list[Kind]
+    candidate: list[Kind]
+    attributes: int  # how many item fields after the id come from its profile; history follows
     category: int | None  # which item field
     recent: int
     outcomes: list[Outcome]
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return msgspec.json.decode((folder / FILE).read_bytes(), type=cls)
+        saved, kinds = msgspec.json.decode((folder / FILE).read_bytes()), KINDS | BUILT_IN
+        saved = saved if "candidate" in saved else format1.upgraded(saved)
+        for side in SIDES:
+            saved[side] = [msgspec.convert(field, kinds[field["kind"]]) for field in saved[side]]
+        return cls(**saved | {"outcomes": msgspec.convert(saved["outcomes"], list[Outcome])})
 
     def save(self, folder: Path) -> None:
-        (folder / FILE).write_bytes(msgspec.json.encode(self))
+        names = {kind: name for name, kind in (KINDS | BUILT_IN).items()}
+        saved = msgspec.structs.asdict(self)
+        for side in SIDES:
+            saved[side] = [
+                {"kind": names[type(field)], **msgspec.structs.asdict(field)}
+                for field in saved[side]
+            ]
+        (folder / FILE).write_bytes(msgspec.json.encode(saved))
+
+    @cached_property
+    def sides(self) -> dict[str, Side]:
+        return {side: Side(getattr(self, side)) for side in SIDES}
 
     @property
     def layout(self) -> Layout:
-        def side(fields: list[Field]) -> SideLayout:
-            widths, unknown = [f.width for f in fields], [f.unknown for f in fields]
-            return SideLayout(fields[-1].end, widths, unknown)
+        user, item, candidate = (self.sides[side].layout for side in SIDES)
+        category = self.category and sum(field.codes > 0 for field in self.item[: self.category])
+        return Layout(user, item, candidate, category, self.recent, self.outcomes)
 
-        return Layout(side(self.user), side(self.item), self.category, self.recent, self.outcomes)
+    @property
+    def sizes(self) -> dict[str, int]:
+        """How many floats each feature of a request has."""
+        return {f.column: f.span.size for f in (*self.user, *self.candidate) if f.span}
 
-    def items(self, table: pa.Table) -> Codes:
-        """[rows, item slots]"""
-        return np.hstack([field.many(table) for field in self.item])
+    def items(self, table: pa.Table) -> Encoded:
+        return self.sides["item"].of_table(table)
 
-    def labels(self, table: pa.Table) -> NDArray[np.float32]:
+    def candidates(self, values: Mapping[str, Values], rows: int) -> Encoded:
+        return self.sides["candidate"].of_values(lambda name: values.get(name, [None] * rows), rows)
+
+    def labels(self, table: pa.Table) -> Floats:
         """[rows, tasks]; NaN where a task was not observed."""
-        labels = [column(table, columns.label(o.name), pa.float64()) for o in self.outcomes]
-        return np.stack([floats(label) for label in labels], axis=1, dtype=np.float32)
+        labels = [values_of(table, columns.label(outcome.name)) for outcome in self.outcomes]
+        return np.stack([label.astype(np.float32) for label in labels], axis=1)
 
     def users(self, table: pa.Table) -> UserInputs:
         def last(name: str, kind: pa.DataType, convert: Any, fill: float) -> NDArray[Any]:
-            lists = column(table, name, pa.list_(kind))
-            return padded(lists, convert, self.recent, fill, from_end=True)
+            held = name in table.column_names
+            lists = table[name].combine_chunks() if held else pa.nulls(len(table))
+            return _last(lists.cast(pa.list_(kind)), convert, self.recent, fill)
 
-        recent = [last(name, pa.string(), f.look_up_array, PADDING) for name, f in self._recent()]
-        outcomes = [
-            last(columns.recent(o.name), pa.float32(), floats, np.nan) for o in self.outcomes
+        def look_up(field: Category, values: pa.Array) -> Codes:
+            distinct = values.dictionary_encode("encode")
+            rows = np.array(field.look_up(distinct.dictionary.to_pylist()), np.int32)
+            return rows.take(np.asarray(distinct.indices))
+
+        recent = [
+            last(name, pa.string(), lambda values, field=field: look_up(field, values), PADDING)
+            for name, field in self._recent
         ]
-        user = np.hstack([field.many(table) for field in self.user])
-        return UserInputs(user, np.stack(recent, axis=2), np.stack(outcomes, axis=2))
+        outcomes = [
+            last(columns.recent(o.name), pa.float32(), lambda v: v.to_numpy(False), np.nan)
+            for o in self.outcomes
+        ]
+        user = self.sides["user"].of_table(table)
+        return UserInputs(*user, np.stack(recent, axis=2), np.stack(outcomes, axis=2))
 
     def one_user(self, row: Row) -> UserInputs:
         """What `users` gives for a table of this one row, without the cost of making a table."""
@@ -75,20 +173,39 @@ class Encoder(msgspec.Struct):
         def last(name: str) -> Any:
             return (row.get(name) or [])[: -self.recent - 1 : -1]
 
-        lists = self._recent()
-        recent = np.full((1, self.recent, len(lists)), PADDING, np.int32)
-        for slot, (name, field) in enumerate(lists):
+        recent = np.full((1, self.recent, len(self._recent)), PADDING, np.int32)
+        for slot, (name, field) in enumerate(self._recent):
             codes = field.look_up(last(name))
             recent[0, : len(codes), slot] = codes
         outcomes = np.full((1, self.recent, len(self.outcomes)), np.nan, np.float32)
         for slot, outcome in enumerate(self.outcomes):
             values = last(columns.recent(outcome.name))
             outcomes[0, : len(values), slot] = values
-        user = [code for field in self.user for code in field.one(row)]
-        return UserInputs(np.array([user], np.int32), recent, outcomes)
+        user = self.sides["user"].of_values(lambda name: (row.get(name),), 1)
+        return UserInputs(*user, recent, outcomes)
 
-    def _recent(self) -> list[tuple[str, Vocabulary]]:
+    @cached_property
+    def _recent(self) -> list[tuple[str, Category]]:
         fields = {columns.RECENT_ITEMS: self.item[0]}
         if self.category is not None:
             fields[columns.RECENT_CATEGORIES] = self.item[self.category]
-        return [(name, field) for name, field in fields.items() if isinstance(field, Vocabulary)]
+        return [(name, field) for name, field in fields.items() if isinstance(field, Category)]
+
+
+def values_of(table: pa.Table, name: str) -> NDArray[Any]:
+    """A column as a kind takes it, with times in seconds."""
+    if name not in table.column_names:
+        return np.full(len(table), None)
+    if pa.types.is_timestamp(table[name].type):
+        return np.asarray(table[name].cast(pa.int64()).to_numpy() / 1e6)
+    return np.asarray(table[name].to_numpy())
+
+
+def _last(
+    lists: pa.Array, convert: Callable[[pa.Array], NDArray[Any]], width: int, fill: float
+) -> NDArray[Any]:
+    """The last values of each list, converted and from the end back: [lists, width]"""
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()[:, None]
+    values, steps = convert(lists.flatten()), np.arange(width)
+    places = np.where(steps < lengths, lengths.cumsum(axis=0) - 1 - steps, -1)
+    return np.append(values, values.dtype.type(fill))[places]

@@ -9,8 +9,10 @@ from typing import NamedTuple
 from slaterank import columns
 from slaterank.config.schema import Schema, Side
 from slaterank.config.section import Section
+from slaterank.features.kinds import KINDS, category_of
 from slaterank.ingest.outliers import Ranges
 
+_EXACT = "DECIMAL(28, 9)"
 _NAN = "CAST('NaN' AS DOUBLE)"
 
 
@@ -57,6 +59,8 @@ class HistoryQueries(Section):
     """Whether held-out rows are scattered in time, so that their outcomes must stay hidden."""
     ranges: Ranges = {}
     """Outside these, `ingest` set outcomes aside, and live updates do the same."""
+    sizes: dict[str, int] = {}
+    """The usual length of each list that clients send, by its column."""
 
     @property
     def period_micros(self) -> int:
@@ -70,15 +74,15 @@ class HistoryQueries(Section):
         The last N items come from two consecutive blocks of N, which keeps the work linear.
         """
         length = self.of.features.history.recent_items
+        impressions = f"(SELECT * FROM {impressions} WHERE user_id NOT LIKE '{columns.ONE_VISIT}%')"
         size = max(length, 1)
         seen = columns.impressions("user")
         lists = {columns.RECENT_ITEMS: columns.ITEM} | {
             columns.recent(task): f"CAST(coalesce({self._outcome(task)}, {_NAN}) AS FLOAT)"
             for task in self.of.tasks
         }
-        if self.of.category:
+        if category_of(self.of):
             lists[columns.RECENT_CATEGORIES] = "category"
-        lists = {name: lists[name] for name in self.of.history_columns("user") if name in lists}
         block = sql.quotient.format(f"{seen} - 1", size)
         blocks = [f"{sql.ordered_list.format(v, 'place')} AS {name}" for name, v in lists.items()]
         start = f"greatest({seen} - {size} * greatest(own.block - 1, 0) - {length}, 0) + 1"
@@ -130,10 +134,10 @@ class HistoryQueries(Section):
 
     def _categorized(self, impressions: str, item_profiles: str, sql: Dialect) -> str:
         """The impressions with the category that the item had when shown; empty if unknown."""
-        if not (feature := self.of.category):
+        if not (feature := category_of(self.of)):
             return f"SELECT {self._inputs}, '' AS category FROM {impressions}"
         category = sql.name.format(feature.column)
-        if feature.kind == "categories":
+        if KINDS[feature.kind].stored.endswith("[]"):
             category = sql.first.format(category)
         dated = f"""(
             SELECT item_id AS item, {category} AS category, event_timestamp AS since,
@@ -149,7 +153,7 @@ class HistoryQueries(Section):
     @property
     def _inputs(self) -> str:
         keys = [key for key in columns.KEYS if key != columns.STAMP]
-        return ", ".join([*keys, *map(columns.label, self.of.tasks)])
+        return ", ".join([*keys, columns.WEIGHT, *map(columns.label, self.of.tasks)])
 
     def _outcome(self, task: str) -> str:
         if self.training_outcomes_only:
@@ -161,14 +165,17 @@ class HistoryQueries(Section):
         """Running counts and means. Sums are decimal, and so the same in any order."""
         key = f"{side}_id"
         totals = [f"CAST(sum(count(*)) OVER past AS BIGINT) AS {columns.impressions(side)}"]
-        for name, task in self.of.tasks.items():
-            exact = "BIGINT" if task.kind == "binary" else "DECIMAL(28, 9)"
-            outcome = f"TRY_CAST({self._outcome(name)} AS {exact})"
+        weight = f"coalesce({columns.WEIGHT}, 1)"
+        for name in self.of.tasks:
+            outcome = f"TRY_CAST({self._outcome(name)} AS {_EXACT})"
             count = f"sum(count({outcome})) OVER past"
-            total = f"CAST(sum(sum({outcome})) OVER past AS DOUBLE)"
+            weighed, total = (
+                f"CAST(sum(sum(TRY_CAST({value} * {weight} AS {_EXACT}))) OVER past AS DOUBLE)"
+                for value in (f"CASE WHEN {outcome} IS NOT NULL THEN 1 END", self._outcome(name))
+            )
             totals += [
                 f"CAST({count} AS BIGINT) AS {columns.count(side, name)}",
-                f"CAST({total} / nullif({count}, 0) AS FLOAT) AS {columns.rate(side, name)}",
+                f"CAST({total} / nullif({weighed}, 0) AS FLOAT) AS {columns.rate(side, name)}",
             ]
         micros = "max(micros)" if latest else "micros"
         return f"""

@@ -5,6 +5,9 @@ from typing import Literal
 
 import msgspec
 
+DAY = 86_400
+PADDING = 0  # the row of every table that fills up short lists
+
 
 class Outcome(msgspec.Struct):
     """A task, with the statistics of its training labels."""
@@ -20,6 +23,7 @@ class Outcome(msgspec.Struct):
     levels: list[float]  # of a graded task
     lowest: float = 0.0  # no prediction is lower
     reach: float | None = None  # a regression label counts as no further than this from `center`
+    rarer: int | None = None  # how many training rows differ from the commonest label
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -37,27 +41,51 @@ class Outcome(msgspec.Struct):
         return 1.0 if self.kind == "binary" else 1 / self.size
 
 
+class Span(msgspec.Struct):
+    """Floats that a feature hands to the network. Those of an unknown value are NaN.
+
+    numbers  on a scale of about 1
+    vector   of unit length; it is also compared with the other vectors of its size
+    words    hashes, which are only compared with those of other texts
+    instant  in days; the network takes the age, and standardizes its logarithm
+    now      the instant of the slate
+    """
+
+    form: Literal["numbers", "vector", "words", "instant", "now"]
+    size: int
+    center: float = 0.0
+    scale: float = 1.0
+    start: int = 0
+
+    @property
+    def place(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+
 class SideLayout(msgspec.Struct):
-    """The user side or the item side: an embedding table and the fields that index it."""
+    """The user, the item or the candidate: codes that index an embedding table, and floats."""
 
     rows: int
-    widths: list[int]  # the slots of each field; a list has several
-    unknown: list[int]  # each field's row for unknown values
+    id_rows: int  # those of the id, which is the first field, end here
+    widths: list[int]  # the codes of each field that has some; a list has several
+    unknown: list[int]  # each such field's row for unknown values
+    spans: list[Span] = []  # all but the numbers
+    numbers: int = 0  # they are the last floats
 
     @property
-    def id_rows(self) -> int:
-        """The id is the first field, and its rows end here."""
-        return self.unknown[1] if self.fields > 1 else self.rows
+    def compared(self) -> int:
+        """How many floats come before the numbers."""
+        return sum(span.size for span in self.spans)
 
-    @property
-    def fields(self) -> int:
-        return len(self.widths)
+    def of(self, form: str) -> list[Span]:
+        return [span for span in self.spans if span.form == form]
 
 
 class Layout(msgspec.Struct):
     user: SideLayout
     item: SideLayout
-    category: int | None  # which item field
+    candidate: SideLayout
+    category: int | None  # which of the item's fields with codes
     recent: int  # how many of the user's last items there are
     outcomes: list[Outcome]
 

@@ -1,21 +1,19 @@
 """What requests and feedback have in common: JSON bodies, ids and feature values."""
 
-import math
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from slaterank.config.limits import MAX_CELL_CHARACTERS, MAX_ID_CHARACTERS, MAX_LIST_VALUES
-from slaterank.config.schema import Kind, Schema
+from slaterank.config.limits import MAX_ID_CHARACTERS
+from slaterank.config.schema import SIDES, Schema, Side
 from slaterank.errors import SlaterankError
+from slaterank.features.kinds import KINDS
 
 MAX_BODY_BYTES = 4_000_000
 QUOTED_CHARACTERS = 400
 
 Id = Annotated[str, msgspec.Meta(max_length=MAX_ID_CHARACTERS)] | int
-Scalar = Annotated[str, msgspec.Meta(max_length=MAX_CELL_CHARACTERS)] | bool | int | float
-Scalars = Annotated[list[Scalar | None], msgspec.Meta(max_length=MAX_LIST_VALUES)]
 Message = TypeVar("Message")
 
 
@@ -51,46 +49,34 @@ def decode(body: bytes | bytearray, decoder: msgspec.json.Decoder[Message]) -> M
         raise RequestError("The JSON is nested too deeply.") from None
 
 
-class ContextReader:
-    """Turns a context, keyed by the names in `params.yaml`, into feature values as stored.
+class FeatureReader:
+    """Turns the features that a client sends, under their names in `params.yaml`, into stored ones.
 
     Names in `retired` belong to other versions of the model. They are passed over, so that a
     deployment which drops a feature does not fail the clients that still send it.
     """
 
-    def __init__(self, schema: Schema, retired: Collection[str] = ()) -> None:
-        self._features = {feature.name: feature for feature in schema.attributes["context"]}
-        self._retired = retired
+    def __init__(
+        self, schema: Schema, sizes: Mapping[str, int], retired: Collection[str] = ()
+    ) -> None:
+        self._features = {side: {f.name: f for f in schema.attributes[side]} for side in SIDES}
+        self._sizes, self._retired = sizes, retired
 
-    def __call__(self, context: Mapping[str, Any]) -> dict[str, Any]:
-        row = {}
-        for name, value in context.items():
-            if feature := self._features.get(name):
+    def one(self, side: Side, sent: Mapping[str, Any]) -> dict[str, Any]:
+        lists = self.many(side, {name: [value] for name, value in sent.items()})
+        return {column: value for column, (value,) in lists.items()}
+
+    def many(self, side: Side, sent: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
+        found, features = {}, self._features[side]
+        for name, values in sent.items():
+            if feature := features.get(name):
                 try:
-                    row[feature.column] = None if value is None else _stored(value, feature.kind)
-                except msgspec.ValidationError as error:
-                    raise RequestError(f"`context.{name}`: {error}.") from None
+                    size = self._sizes.get(feature.column)
+                    found[feature.column] = KINDS[feature.kind].parse(values, size)
+                except ValueError as error:
+                    reason = str(error).partition(" - at ")[0] if len(values) == 1 else error
+                    raise RequestError(f"`{side}.{name}`: {reason}.") from None
             elif name not in self._retired:
-                known = ", ".join(self._features) or "none"
-                raise RequestError(f"`context.{name}` is not a context feature; known: {known}.")
-        return row
-
-
-def _stored(value: object, kind: Kind) -> str | float | list[str] | None:
-    """As a cell of the logs is read: text may spell a number, and an empty value is unknown."""
-    if kind == "category":
-        return _text(msgspec.convert(value, Scalar)) or None
-    if kind == "categories":
-        members = [_text(v) for v in msgspec.convert(value, Scalars) if v not in (None, "")]
-        msgspec.convert("".join(members), Scalar)
-        return members
-    if isinstance(value, str) and not (value := value.strip()):
-        return None
-    number = (
-        float(value) if isinstance(value, bool) else msgspec.convert(value, float, strict=False)
-    )
-    return number if math.isfinite(number) else None
-
-
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+                known = ", ".join(features) or "none"
+                raise RequestError(f"`{side}.{name}` is not a {side} feature; known: {known}.")
+        return found

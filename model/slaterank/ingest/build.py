@@ -26,7 +26,7 @@ def read_tables(intake: Intake) -> list[Profile]:
     params = intake.params
     profiles = [Profile.load(intake, "user"), Profile.load(intake, "item")]
     logged: dict[Side, list[Feature]] = {profile.side: profile.logged for profile in profiles}
-    logged["context"] = params.attributes["context"]
+    logged |= {side: params.attributes[side] for side in ("context", "candidate")}
     source = load_impressions(intake, [feature for side in logged.values() for feature in side])
     tables: dict[Side, Source | None] = {profile.side: profile.source for profile in profiles}
     for side, features in logged.items():
@@ -35,7 +35,9 @@ def read_tables(intake: Intake) -> list[Profile]:
     if "events" not in intake.tables:
         for name, task in params.tasks.items():
             source.expect_column(task.column, f"tasks.{name}.column")
-    optional = {"data.columns.position": params.data.columns.position}
+    optional = {
+        f"data.columns.{r}": getattr(params.data.columns, r) for r in ("position", "weight")
+    }
     for key, column in (optional | {"split.column": params.split.column}).items():
         if column:
             source.expect_column(column, key)
@@ -123,8 +125,13 @@ def _merge_repeats(db: duckdb.DuckDBPyConnection, params: Params) -> None:
 
 def _stored(params: Params) -> list[str]:
     keys = [key for key in columns.KEYS if key != columns.STAMP]
-    context = [f'"{feature.column}"' for feature in params.attributes["context"]]
-    return [*keys, *context, *map(columns.label, params.tasks)]
+    sent = [*params.attributes["context"], *params.attributes["candidate"]]
+    return [
+        *keys,
+        *(f'"{feature.column}"' for feature in sent),
+        columns.WEIGHT,
+        *map(columns.label, params.tasks),
+    ]
 
 
 def _refuse_empty(source: Source) -> None:

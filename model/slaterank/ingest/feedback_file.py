@@ -8,18 +8,22 @@ import pyarrow as pa
 from slaterank import columns
 from slaterank.config import Params
 from slaterank.config.data import Data, Split
+from slaterank.config.schema import Feature, Side
 from slaterank.folder import Project
 from slaterank.ingest.impressions import load_impressions
+from slaterank.ingest.raw_tables import Kinds
 from slaterank.ingest.readers import open_data
 from slaterank.ingest.rows import read_rows
 
 BATCH_ROWS = 50_000
 
 
-def read_feedback(path: Path, params: Params, events: Path | None = None) -> Iterator[pa.Table]:
+def read_feedback(
+    path: Path, params: Params, kinds: Kinds, events: Path | None = None
+) -> Iterator[pa.Table]:
     """The whole file is checked before its first rows come.
 
-    It may lack the context, the position and any outcome but the first task's.
+    It may lack any feature, the position and any outcome but the first task's.
     Where outcomes are logged apart, `events` has those of the file's impressions.
     """
     data = params.data
@@ -33,15 +37,17 @@ def read_feedback(path: Path, params: Params, events: Path | None = None) -> Ite
         format=data.format,
     )
     params = params.model_copy(update={"data": sent, "split": Split()})
-    context = params.attributes["context"]
-    with open_data(Project(Path.cwd()), params) as intake:
-        source = load_impressions(intake, context)
+    sent_with: dict[Side, list[Feature]] = {
+        side: params.attributes[side] for side in ("context", "candidate")
+    }
+    with open_data(Project(Path.cwd()), params, kinds) as intake:
+        source = load_impressions(intake, [f for side in sent_with.values() for f in side])
         first = next(iter(params.tasks))
         if "events" not in intake.tables:
             key = "--events" if data.events else f"tasks.{first}.column"
             source.expect_column(params.tasks[first].column, key)
         intake.findings.stop_if_failed()
-        read_rows(intake, source, {"context": context})
+        read_rows(intake, source, sent_with)
         rows = intake.db.sql(f"""SELECT * EXCLUDE (_file, _row, {columns.SPLIT})
             REPLACE (try_cast(position AS BIGINT) AS position)
             FROM rows ORDER BY user_id, shown_at, slate_id, position, item_id""")

@@ -1,28 +1,35 @@
 """The logs as the table `rows`: an impression a row, with typed values under their stored names."""
 
+import re
 from collections.abc import Sequence
 
 from slaterank import columns
 from slaterank.config import Params
 from slaterank.config.schema import Feature
+from slaterank.database import literal
 from slaterank.ingest.files import values
 from slaterank.ingest.files.lists import unfold_slates
 from slaterank.ingest.files.source import Source, plain
 from slaterank.ingest.files.values import Reading
 from slaterank.ingest.raw_tables import Intake
 
+# Logs with none of these have only visitors. With one, a missing `user_id` is a mistake.
+_NAMES_USERS = re.compile(r"(?i)user|customer|member|account|shopper|visitor|client|uid")
+
 
 def load_impressions(intake: Intake, features: Sequence[Feature]) -> Source:
     params, names = intake.params, intake.params.data.columns
-    roles = {"user": names.user, "item": names.item, "time": names.time}
-    roles |= {"slate": names.slate} if names.slate else {}
+    roles = {role: getattr(names, role) for role in ("user", "item", "time", "slate", "session")}
     outcomes = [task.column for task in params.tasks.values()]
-    others = [slate_column(params), position_column(params), params.split.column]
+    others = [slate_column(params), position_column(params), params.split.column, names.weight]
     source = intake.load(
         "impressions", [*roles.values(), *others, *outcomes, *(f.name for f in features)]
     )
+    if "user" not in names.model_fields_set and not any(map(_NAMES_USERS.search, source.offered)):
+        del roles["user"]
     for role, name in roles.items():
-        source.expect_column(name, f"data.columns.{role}")
+        if name:
+            source.expect_column(name, f"data.columns.{role}")
     return source
 
 
@@ -33,20 +40,21 @@ def parse_impressions(intake: Intake, source: Source, features: Sequence[Feature
         _unfold(source, params)
     time = values.read_time(source, names.time)
     slate, position, split = slate_column(params), position_column(params), params.split.column
-    found = source.columns
+    found, weight = source.columns, names.weight
+    slates = values.read_id(source, slate) if slate in found else _none("VARCHAR")
+    visit = f"coalesce({slates.value}, epoch_us({time.value}) || '-' || _row)"
+    alone = f"{literal(columns.ONE_VISIT)} || {visit}"
     readings = {
-        columns.SLATE: values.read_id(source, slate) if slate in found else _none("VARCHAR"),
-        columns.USER: values.read_id(source, names.user),
+        columns.SLATE: slates,
+        columns.USER: values.read_user(source, names.user, names.session, alone),
         columns.ITEM: values.read_id(source, names.item),
         columns.POSITION: values.read_number(source, position) if position in found else _none(),
         columns.SHOWN_AT: time,
         columns.KNOWN_AT: time,
         columns.SPLIT: values.read_split(source, split) if split in found else _none("VARCHAR"),
+        columns.WEIGHT: values.read_weight(source, weight) if weight in found else _none(),
+        **{feature.column: intake.read(source, feature) for feature in features},
     }
-    for feature in features:
-        absent = _none(values.SQL_TYPES[feature.kind])
-        known = feature.name in found
-        readings[feature.column] = values.read_feature(source, feature) if known else absent
     for name, task in params.tasks.items():
         logged = task.column in found
         outcome = values.read_outcome(source, task.column, task) if logged else _none()
@@ -77,7 +85,13 @@ def position_column(params: Params) -> str | None:
 
 def _unfold(source: Source, params: Params) -> None:
     position, tasks = position_column(params), params.tasks.values()
-    parallel = {position, *params.features.item, *(task.column for task in tasks)}
+    parallel = {
+        position,
+        *params.features.item,
+        *params.features.candidate,
+        *(task.column for task in tasks),
+    }
+    parallel |= {params.data.columns.weight} & source.lists
     flags = {task.column for task in tasks if values.is_flag(task)}
     unfold_slates(source, params.data.columns.item, parallel, flags)
     if position:

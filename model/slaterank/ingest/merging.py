@@ -18,11 +18,10 @@ def merged(schema: Schema, logged: str, feedback: str, *, capped: bool = True) -
     """
     context = [identifier(feature.column) for feature in schema.attributes["context"]]
     outcomes = [columns.label(task) for task in schema.tasks]
+    own = [columns.WEIGHT, *(identifier(f.column) for f in schema.attributes["candidate"])]
     observed = [
-        f"CASE WHEN {columns.label(task.given)} = 1 THEN {label} END AS {label}"
-        if task.given
-        else label
-        for label, task in zip(outcomes, schema.tasks.values(), strict=True)
+        f"CASE WHEN {observable(schema, name)} THEN {label} END AS {label}"
+        for label, name in zip(outcomes, schema.tasks, strict=True)
     ]
     size = " + ".join(["1", *(f"coalesce(len({name}::VARCHAR), 0)" for name in context)])
     room = f"least({MAX_SLATE_ITEMS}, {MAX_CONTEXT_CHARACTERS} / ({size}))" if capped else "'inf'"
@@ -34,7 +33,7 @@ def merged(schema: Schema, logged: str, feedback: str, *, capped: bool = True) -
         ), _impressions AS (
             SELECT user_id, slate_id, item_id, min(position) AS _logged, min(_sent) AS _sent,
                 min(shown_at) AS _first, min(split) AS split,
-                {", ".join(f"max({label}) AS {label}" for label in outcomes)}
+                {", ".join(f"max({label}) AS {label}" for label in (*own, *outcomes))}
             FROM _reports GROUP BY user_id, slate_id, item_id
         ), _placed AS (
             SELECT * EXCLUDE (_all), (row_number() OVER (
@@ -53,11 +52,16 @@ def merged(schema: Schema, logged: str, feedback: str, *, capped: bool = True) -
             )
         )
         SELECT slate_id, user_id, item_id, position, shown_at, known_at, split,
-            {", ".join([*context, *observed])}
+            {", ".join([*context, *own, *observed])}
         FROM _placed JOIN _slates USING (user_id, slate_id) WHERE position < _room
         UNION ALL BY NAME
         SELECT * FROM {logged} ANTI JOIN {feedback} USING (user_id, slate_id)
     """
+
+
+def observable(schema: Schema, task: str) -> str:
+    """SQL for whether a row has passed every step of the funnel that leads to a task."""
+    return " AND ".join(f"{columns.label(step)} = 1" for step in schema.conditions(task)) or "true"
 
 
 def separate_slates(db: DuckDBPyConnection, logged: str, feedback: str) -> None:

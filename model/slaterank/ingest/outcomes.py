@@ -16,12 +16,12 @@ def read_events(intake: Intake, tasks: dict[str, Task], slated: bool) -> None:
     slate = names.event_slate or slate_column(intake.params)
     user, item = names.event_user or names.user, names.event_item or names.item
     time = names.event_time or names.time
-    wanted = [slate, user, item, time, names.event_type, names.event_value]
+    wanted = [slate, user, names.session, item, time, names.event_type, names.event_value]
     source = intake.load("events", [*wanted, *(task.column for task in tasks.values())])
     by_slate = slated and slate in source.columns
     needed = {"item": item, "type": names.event_type, "value": names.event_value}
     needed |= {"slate": names.event_slate, "time": names.event_time}
-    needed |= {} if by_slate else {"user": user, "time": time}
+    needed |= {} if by_slate else {"user": None if names.session else user, "time": time}
     for role, name in needed.items():
         if name:
             source.expect_column(name, f"data.columns.event_{role}")
@@ -34,7 +34,7 @@ def read_events(intake: Intake, tasks: dict[str, Task], slated: bool) -> None:
     if by_slate and slate:
         readings[columns.SLATE] = values.read_id(source, slate, required=False)
     else:
-        readings[columns.USER] = values.read_id(source, user, required=False)
+        readings[columns.USER] = values.read_user(source, user, names.session, "NULL::VARCHAR")
     timeless = Reading("NULL::TIMESTAMPTZ", [])
     timed = time in source.columns
     readings[columns.KNOWN_AT] = values.read_time(source, time) if timed else timeless

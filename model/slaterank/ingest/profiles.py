@@ -59,7 +59,7 @@ class Profile:
         readings = {
             self.id: values.read_id(source, key),
             columns.STAMP: since._replace(value=f"coalesce({since.value}, {EPOCH})"),
-            **{feature.column: values.read_feature(source, feature) for feature in self.tabled},
+            **{feature.column: self.intake.read(source, feature) for feature in self.tabled},
         }
         table = TABLES[self.side]
         self.intake.parse(table, source, readings, table)
@@ -80,7 +80,7 @@ class Profile:
         if self.logged:
             timelines["logged"] = self._from_logs()
         stamped = [f"SELECT {self.id}, {columns.STAMP} FROM {name}" for name in timelines]
-        unknown = f"SELECT DISTINCT {self.id}, {EPOCH} AS {columns.STAMP} FROM impressions"
+        unknown = f"SELECT DISTINCT {self.id}, {EPOCH} AS {columns.STAMP} FROM {self._shown}"
         unknown += "".join(f" ANTI JOIN {name} USING ({self.id})" for name in timelines)
         steps = [f"{name} AS ({sql})" for name, sql in timelines.items()]
         steps.append(f"stamps AS ({' UNION '.join([*stamped, unknown])})")
@@ -97,7 +97,7 @@ class Profile:
         [(total, missing, early, repeated)] = source.db.sql(f"""SELECT
                 count(*), count(*) FILTER (_since IS NULL), count(*) FILTER (shown_at < _since),
                 (SELECT count(*) - count(DISTINCT ({self.id}, {columns.STAMP})) FROM {table})
-            FROM impressions LEFT JOIN (
+            FROM {self._shown} LEFT JOIN (
                 SELECT {self.id}, min({columns.STAMP}) AS _since FROM {table} GROUP BY ALL
             ) USING ({self.id})""").fetchall()
         findings.note(repeated, f"repeated rows of {table} were counted once")
@@ -105,6 +105,12 @@ class Profile:
             if count and self.tabled:
                 kept = f"were kept with unknown attributes, as their {self.side} {gap}"
                 findings.note(count, f"impressions ({count / total:.1%}) {kept}")
+
+    @property
+    def _shown(self) -> str:
+        """Visitors have no profile."""
+        people = f"(FROM impressions WHERE NOT starts_with(user_id, '{columns.VISITOR}'))"
+        return people if self.side == "user" else "impressions"
 
     def _from_table(self) -> str:
         return f"SELECT DISTINCT {self.id}, {columns.STAMP}{_listed(self.tabled)} FROM {self.side}s"
@@ -118,7 +124,8 @@ class Profile:
                 SELECT *, lag(_values) OVER (PARTITION BY {self.id} ORDER BY shown_at) AS _before
                 FROM (
                     SELECT r.{self.id}, s.shown_at, min(hash(0 {names})) AS _values
-                    FROM rows r JOIN slates s USING (slate_id) GROUP BY ALL
+                    FROM rows r JOIN slates s USING (slate_id)
+                    WHERE r.{self.id} IN (SELECT {self.id} FROM {self._shown}) GROUP BY ALL
                 ) QUALIFY _values IS DISTINCT FROM _before
             ) JOIN (
                 SELECT DISTINCT {self.id}, hash(0 {names}) AS _values {names} FROM rows
@@ -128,7 +135,7 @@ class Profile:
 def _key_and_time(intake: Intake, side: Entity) -> tuple[str, str | None]:
     names = intake.params.data.columns
     if side == "user":
-        return names.user_key or names.user, names.user_time
+        return names.user_key or names.user or columns.USER, names.user_time
     return names.item_key or names.item, names.item_time
 
 

@@ -14,14 +14,14 @@ from slaterank.ingest.files import metarank, movielens
 from slaterank.ingest.files.formats import read_parts, scratch_folder
 from slaterank.ingest.files.paths import find_files
 from slaterank.ingest.files.values import define_macros
-from slaterank.ingest.raw_tables import Intake, Tables
+from slaterank.ingest.raw_tables import Intake, Kinds, Tables
 from slaterank.simulation.logs import write_logs
 
 TABLES: tuple[Table, ...] = ("impressions", "users", "items", "events")
 
 
 @contextmanager
-def open_data(project: Project, params: Params) -> Iterator[Intake]:
+def open_data(project: Project, params: Params, kinds: Kinds) -> Iterator[Intake]:
     data, root = params.data, project.home.root
     with connect(project.home.state / "scratch") as db:
         define_macros(db)
@@ -48,7 +48,7 @@ def open_data(project: Project, params: Params) -> Iterator[Intake]:
                 files = {t: find_files(root, p) for t in TABLES[1:] if (p := getattr(data, t))}
                 files["impressions"] = _logs(root, data)
                 tables = {t: read_parts(db, paths, data.format) for t, paths in files.items()}
-        yield Intake(db, params, Findings(root, data.format), tables)
+        yield Intake(db, params, Findings(root, data.format), tables, kinds)
 
 
 def _logs(root: Path, data: Data) -> list[Path]:

@@ -22,11 +22,11 @@ def read_rows(intake: Intake, source: Source, logged: Mapping[Side, Sequence[Fea
     slates.form_slates(source, params)
     slates.check_slates(source, params)
     for side, attributes in logged.items():
-        for feature in attributes:
+        for feature in attributes if side != "candidate" else ():
             checked = len(findings.checks)
             slates.check_steady(source, params, side, feature)
             if side != "context" and len(findings.checks) == checked:
-                slates.check_lasting(source, side, feature)
+                slates.check_lasting(source, side, feature, intake.kinds[feature.kind].stored)
     if "events" in intake.tables:
         read_events(intake, apart, slated=impressions.slate_column(params) in source.columns)
         attach_events(intake, apart)

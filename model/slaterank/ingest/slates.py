@@ -69,7 +69,7 @@ def check_steady(source: Source, params: Params, side: Side, feature: Feature) -
     source.check([Rule("features precede ranking", feature.name, value, unsteady, trouble)], "rows")
 
 
-def check_lasting(source: Source, side: Side, feature: Feature) -> None:
+def check_lasting(source: Source, side: Side, feature: Feature, stored: str) -> None:
     """The service has an attribute's last value, so that must tell its next one.
 
     Showings of one user or item that are closest in time are compared with showings at random.
@@ -77,14 +77,15 @@ def check_lasting(source: Source, side: Side, feature: Feature) -> None:
     """
     key, column = f"{side}_id", identifier(feature.column)
     value, distance = f"hash({column})", "({0} <> {1})::INT"
-    if feature.kind == "number":
+    if stored == "DOUBLE":
         value, distance = f"percent_rank() OVER (ORDER BY {column})", "abs({0} - {1})"
     every = source.count(table="rows") // SAMPLE_ROWS + 1
     [(pairs, near, anywhere)] = source.db.sql(f"""
         WITH showings AS (
             SELECT {key} AS _id, shown_at, {value} AS _value FROM (
                 SELECT {key}, min(shown_at) AS shown_at, min({column}) AS {column} FROM rows
-                WHERE {column} IS NOT NULL AND hash({key}) % {every} = 0 GROUP BY {key}, slate_id
+                WHERE {column} IS NOT NULL AND hash({key}) % {every} = 0
+                    AND NOT starts_with({key}, '{columns.VISITOR}') GROUP BY {key}, slate_id
             )
         ), steps AS (
             SELECT shown_at - lag(shown_at) OVER own AS _gap,

@@ -31,7 +31,8 @@ def split_after_feedback(db: duckdb.DuckDBPyConnection, params: Params, relation
     split = _by_time(db, params.split, "slates")
     if relation == "logged":
         return split
-    usable = " AND ".join(f"min({n}) < max({n})" for n in map(columns.label, params.tasks))
+    needed = [name for n, (name, t) in enumerate(params.tasks.items()) if not (n and t.given)]
+    usable = " AND ".join(f"min({n}) < max({n})" for n in map(columns.label, needed))
     found = db.sql(f"SELECT {split} FROM {relation} GROUP BY 1 HAVING {usable}").fetchall()
     if len(found) == len(columns.SPLITS):
         return split

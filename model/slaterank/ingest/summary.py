@@ -2,6 +2,7 @@
 
 from slaterank import columns
 from slaterank.ingest.checks.records import DataSummary, SplitSummary
+from slaterank.ingest.merging import observable
 from slaterank.ingest.raw_tables import Intake
 
 
@@ -28,10 +29,12 @@ def _note_changes(intake: Intake, impressions: int) -> None:
 
     note, logged = intake.findings.note, count("logged")
     note(count("rows") - logged, "repeated impressions were counted once")
+    visits = count(f"impressions WHERE starts_with(user_id, '{columns.VISITOR}')")
+    note(visits, "impressions have no user, and are those of visitors")
     note(impressions - logged, "impressions came from the feedback log")
     for name, task in intake.params.tasks.items():
         label = columns.label(name)
-        expected = f"{columns.label(task.given)} = 1" if task.given else "true"
+        expected = observable(intake.params, name)
         unobserved = count(f"impressions WHERE {expected} AND {label} IS NULL")
         note(unobserved, f"impressions have no outcome for `{name}`, which skips them")
         if task.given:

@@ -1,7 +1,7 @@
 """The backbones of equations 8 and 13.
 
 Fields come in groups that change at different rates: `user` and `slate` once per request, `item`
-once per item, and `interest` for each pair. A backbone says what it needs of one group alone
+once per item, and `pair` for each candidate. A backbone says what it needs of one group alone
 (`project`); those parts are added up by name and finished by `forward`. So the same code computes
 the user side once per slate in training, and lets serving keep the item side in memory.
 """

@@ -1,5 +1,7 @@
-"""One table for all the fields of a side."""
+"""From the codes and floats of a side to its fields, which all have one width."""
 
+import math
+from collections.abc import Sequence
 from itertools import groupby
 
 import torch
@@ -9,6 +11,8 @@ from slaterank.features.layout import SideLayout
 
 INITIAL_SCALE = 0.02
 NOISE_VECTORS = 4096
+FLOAT_SCALE = 0.1
+NUMBERS_PER_FIELD = 12
 
 
 class Table(nn.Module):
@@ -60,12 +64,50 @@ class FieldEmbedding(nn.Module):
         self.noisy = id_noise > 0
         self.runs = [(len(list(run)), width) for width, run in groupby(side.widths)]
 
-    def forward(self, codes: Tensor) -> Tensor:
-        """codes [..., slots] -> [..., fields, dim]. A list's vector is the mean of its values."""
-        runs = codes.split([fields * width for fields, width in self.runs], -1)
+    def forward(self, codes: Tensor, others: Sequence[Tensor] = ()) -> Tensor:
+        """codes [..., slots] -> [..., fields, dim], with the `others` after them.
+
+        A list's vector is the mean of its values.
+        """
+        sizes = [fields * width for fields, width in self.runs]
+        runs = codes.split(sizes, -1) if sizes else ()
         found: list[Tensor] = []
         for run, (fields, width) in zip(runs, self.runs, strict=True):
             bags = run.unflatten(-1, (fields, width))
             vectors = self.table(bags, noisy=self.noisy and not found)
             found.append(vectors / (bags > 0).sum(-1, keepdim=True) if width > 1 else vectors)
+        found += others
         return torch.cat(found, -2) if len(found) > 1 else found[0]
+
+
+class FloatEmbedding(nn.Module):
+    """Fields of the same width from floats: one for each vector, and one for every few numbers."""
+
+    def __init__(self, side: SideLayout, dim: int, more_numbers: int = 0) -> None:
+        super().__init__()
+        self.dim, self.places = dim, [span.place for span in side.of("vector")]
+        self.first_number, count = side.compared, side.numbers + more_numbers
+        self.vectors = nn.ModuleList(nn.Linear(s.size, dim, bias=False) for s in side.of("vector"))
+        shared = -(-count // NUMBERS_PER_FIELD)
+        self.numbers = nn.Linear(2 * count, shared * dim, bias=False) if count else None
+        self.fields = len(self.places) + shared
+        for layer in self.vectors:
+            nn.init.normal_(layer.get_parameter("weight"), std=FLOAT_SCALE)
+        if self.numbers:
+            nn.init.normal_(self.numbers.weight, std=FLOAT_SCALE / math.sqrt(count))
+            nn.init.zeros_(self.numbers.weight[:, count:])
+
+    def forward(self, floats: Tensor) -> list[Tensor]:
+        """floats [..., floats] -> pieces [..., some fields, dim]. A missing number has a flag."""
+        pieces = [
+            layer(known(floats[..., place]))
+            for layer, place in zip(self.vectors, self.places, strict=True)
+        ]
+        if self.numbers:
+            numbers = floats[..., self.first_number :]
+            pieces.append(self.numbers(torch.cat([known(numbers), numbers.isnan().float()], -1)))
+        return [piece.unflatten(-1, (-1, self.dim)) for piece in pieces]
+
+
+def known(floats: Tensor) -> Tensor:
+    return floats.masked_fill(floats.isnan(), 0)

@@ -35,8 +35,8 @@ class Heads(nn.Module):
         self.slope = nn.Buffer(torch.ones(len(regression)))
         self.intercept = nn.Buffer(torch.zeros(len(regression)))
 
-    def targets(self, labels: Tensor) -> Targets:
-        """labels [..., tasks], NaN where there is none"""
+    def targets(self, labels: Tensor, rows: Tensor) -> Targets:
+        """labels [..., tasks], NaN where there is none; rows [...]: the weight of each"""
         values, weights = [], []
         for outcome, label in zip(self.outcomes, labels.split(1, -1), strict=True):
             if outcome.kind == "graded":
@@ -46,7 +46,7 @@ class Heads(nn.Module):
                 value = ((bounded - _origin(outcome)) / _steps(outcome)[0]).nan_to_num()
             values.append(value)
             weights.append(~label.isnan().expand_as(value) * outcome.loss_weight / outcome.outputs)
-        return Targets(torch.cat(values, -1), torch.cat(weights, -1))
+        return Targets(torch.cat(values, -1), torch.cat(weights, -1) * rows.unsqueeze(-1))
 
     def loss(self, logits: Tensor, targets: Targets) -> Tensor:
         """The weighted sum of the tasks' losses over all rows. logits [..., outputs]"""
@@ -70,23 +70,34 @@ class Heads(nn.Module):
 
 
 class Score(nn.Module):
-    """Equation 4: a weighted sum of what each task is expected to yield per impression."""
+    """Equation 4: a weighted sum of what each task is expected to yield per impression.
+
+    That is its prediction times the chance of each step of the funnel that leads to it.
+    """
 
     def __init__(self, outcomes: Sequence[Outcome], weights: Mapping[str, float | None]) -> None:
         super().__init__()
         names = [outcome.name for outcome in outcomes]
-        plain, conditional = torch.zeros(len(names)), torch.zeros(len(names), len(names))
+        before = torch.zeros(len(names), len(names))  # [step, task]
         for task, outcome in enumerate(outcomes):
-            weight = outcome.score_weight(weights[outcome.name])
             if outcome.given:
-                conditional[names.index(outcome.given), task] = weight
-            else:
-                plain[task] = weight
-        self.plain, self.conditional = nn.Buffer(plain), nn.Buffer(conditional)
+                before[names.index(outcome.given), task] = 1
+        self.before = nn.Buffer(before)
+        self.weights = nn.Buffer(torch.tensor([o.score_weight(weights[o.name]) for o in outcomes]))
+        self.depth = sum(bool(before.matrix_power(n + 1).any()) for n in range(len(names)))
 
     def forward(self, predictions: Tensor) -> Tensor:
         """[..., tasks] -> [...]"""
-        return (predictions * (self.plain + predictions @ self.conditional)).sum(-1)
+        yields, first = predictions, 1 - self.before.sum(0)
+        for _ in range(self.depth):
+            yields = predictions * (first + yields @ self.before)
+        return yields @ self.weights
+
+
+def base_logits(outcomes: Sequence[Outcome]) -> Tensor:
+    """[outputs]: a binary task starts at its rate, so a rare one does not upset shared layers."""
+    rates = [o.mean if o.kind == "binary" else 0.5 for o in outcomes for _ in range(o.outputs)]
+    return torch.tensor(rates).logit(1e-5)
 
 
 def _origin(outcome: Outcome) -> float:

@@ -8,14 +8,27 @@ from torch import Tensor, nn
 from slaterank.config.model import Model
 from slaterank.features.layout import Layout
 from slaterank.nn.backbones import BACKBONES, Parts, Shape
-from slaterank.nn.embedding import FieldEmbedding
-from slaterank.nn.heads import Heads
+from slaterank.nn.comparisons import Comparisons
+from slaterank.nn.embedding import FieldEmbedding, FloatEmbedding, known
+from slaterank.nn.heads import Heads, base_logits
 from slaterank.nn.recent import Memory, RecentAttention
 from slaterank.nn.sar import UserPath
 
 
+class Inputs(NamedTuple):
+    user: Tensor  # [slates, codes]
+    user_floats: Tensor  # [slates, floats]
+    recent: Tensor  # [slates, recent, 1 or 2]
+    recent_outcomes: Tensor  # [slates, recent, tasks]
+    item: Tensor  # [slates, items, codes]
+    item_floats: Tensor  # [slates, items, floats]
+    candidate: Tensor  # [slates, items, codes]
+    candidate_floats: Tensor  # [slates, items, floats]
+
+
 class UserSide(NamedTuple):
     fields: Tensor  # [slates, 1, fields, dim]
+    floats: Tensor  # [slates, 1, floats]
     memory: Memory | None
 
     @property
@@ -24,48 +37,85 @@ class UserSide(NamedTuple):
         return self.fields.flatten(-2)
 
 
+class Sides(NamedTuple):
+    """What the served path and the slate path have in common, computed once."""
+
+    user: UserSide
+    item: Tensor  # [slates, items, fields, dim]
+    pairs: Parts
+
+
 class Network(nn.Module):
     def __init__(self, layout: Layout, model: Model) -> None:
         super().__init__()
-        dim = model.embedding_dim
+        dim, self.layout = model.embedding_dim, layout
+        self.comparisons = Comparisons(layout)
         self.user_embedding = FieldEmbedding(layout.user, dim, model.embedding_noise)
         self.item_embedding = FieldEmbedding(layout.item, dim, model.embedding_noise)
-        self.recent = RecentAttention(layout, dim) if layout.recent else None
-        groups = {"user": layout.user.fields + bool(self.recent), "item": layout.item.fields}
-        self.user_width = groups["user"] * dim
+        self.candidate_embedding = FieldEmbedding(layout.candidate, dim, 0)
+        self.user_floats = FloatEmbedding(layout.user, dim)
+        self.item_floats = FloatEmbedding(layout.item, dim)
+        self.pair_floats = FloatEmbedding(layout.candidate, dim, self.comparisons.count)
+        remembers = layout.recent > 0
+        groups = {
+            "user": len(layout.user.widths) + self.user_floats.fields + remembers,
+            "item": len(layout.item.widths) + self.item_floats.fields,
+            "pair": len(layout.candidate.widths) + self.pair_floats.fields + remembers,
+            "slate": int(model.method in ("sar", "sar_plus")),
+        }
+        self.groups = {group: fields for group, fields in groups.items() if fields}
+        self.user_width, self.item_width = groups["user"] * dim, groups["item"] * dim
+        self.recent = RecentAttention(layout, self.item_width, dim) if remembers else None
         self.user_path = None
-        if self.recent:
-            groups["interest"] = 1
-        if model.method in ("sar", "sar_plus"):
-            groups["slate"] = 1
+        if groups["slate"]:
             plus = model.method == "sar_plus"
             self.user_path = UserPath(self.user_width, model.latent_dim, dim, plus=plus)
-        self.backbone = BACKBONES[model.backbone](Shape(groups, dim, model.hidden, layout.outputs))
+        shape = Shape(self.groups, dim, model.hidden, layout.outputs)
+        self.backbone = BACKBONES[model.backbone](shape)
+        numbers = layout.candidate.numbers + self.comparisons.count
+        self.direct = nn.Parameter(torch.zeros(numbers, sum(layout.outputs))) if numbers else None
+        self.base = nn.Buffer(base_logits(layout.outcomes))
         self.heads = Heads(layout.outcomes)
 
-    def user_side(self, user: Tensor, recent: Tensor, recent_outcomes: Tensor) -> UserSide:
-        """user [slates, slots]; recent [slates, recent, 1 or 2]; outcomes [..., tasks]"""
-        fields = self.user_embedding(user.unsqueeze(1))
-        if not self.recent:
-            return UserSide(fields, None)
-        keys = self.item_embedding.table(recent)
-        memory = self.recent.remember(keys, recent[..., 0] > 0, recent_outcomes)
-        summary = self.recent.summarize(memory).unsqueeze(-2)
-        return UserSide(torch.cat([fields, summary], -2), memory)
+    def user_side(
+        self, user: Tensor, floats: Tensor, recent: Tensor, recent_outcomes: Tensor
+    ) -> UserSide:
+        floats, memory = floats.unsqueeze(1), None
+        others = self.user_floats(floats)
+        if self.recent:
+            keys = self.item_embedding.table(recent)
+            memory = self.recent.remember(keys, recent[..., 0] > 0, recent_outcomes)
+            others.append(self.recent.summarize(memory).unsqueeze(-2))
+        return UserSide(self.user_embedding(user.unsqueeze(1), others), floats, memory)
 
-    def item_side(self, fields: Tensor) -> Parts:
+    def item_fields(self, item: Tensor, floats: Tensor) -> Tensor:
+        fields: Tensor = self.item_embedding(item, self.item_floats(floats))
+        return fields
+
+    def item_side(self, fields: Tensor, floats: Tensor) -> Parts:
         """All that depends on the item alone. fields [slates, items, fields, dim]"""
         parts = self.backbone.project("item", fields)
         if self.recent:
             parts["query"] = self.recent.query(fields.flatten(-2))
-        return parts
+        return parts | {"compared": floats[..., : self.layout.item.compared]}
 
-    def pair_side(self, user: UserSide, item: Parts) -> Parts:
-        """The item side with what the user's history says of each item."""
-        if not (self.recent and user.memory):
+    def pair_side(self, user: UserSide, item: Parts, candidate: Tensor, floats: Tensor) -> Parts:
+        """The item side, with all that is known of each item only for this user and request."""
+        if "pair" not in self.groups:
             return item
-        interest = self.recent.attend(user.memory, item["query"])
-        return _added(item, self.backbone.project("interest", interest.unsqueeze(-2)))
+        if compared := self.comparisons(user.floats, item["compared"], floats):
+            floats = torch.cat([floats, *compared], -1)
+        others = self.pair_floats(floats)
+        if self.recent and user.memory:
+            others.append(self.recent.attend(user.memory, item["query"]).unsqueeze(-2))
+        parts = self.backbone.project("pair", self.candidate_embedding(candidate, others))
+        if self.direct is not None:
+            parts["direct"] = known(floats[..., self.layout.candidate.compared :]) @ self.direct
+        return _added(item, parts)
+
+    def sides(self, inputs: Inputs) -> Sides:
+        user, item = self.user_side(*inputs[:4]), self.item_fields(*inputs[4:6])
+        return Sides(user, item, self.pair_side(user, self.item_side(item, inputs[5]), *inputs[6:]))
 
     def logits(self, user: UserSide, pairs: Parts, latent: Tensor | None = None) -> Tensor:
         """Equations 8 and 13: [slates, items, outputs]. The latent is l_u unless one is given."""
@@ -75,16 +125,13 @@ class Network(nn.Module):
             latent = self.user_path.user_latent(flat) if latent is None else latent
             decoded = self.user_path.decode(latent, flat).unsqueeze(-2)
             parts = _added(parts, self.backbone.project("slate", decoded))
-        logits: Tensor = self.backbone(_added(pairs, parts))
-        return logits
+        logits: Tensor = self.backbone(_added(pairs, parts)) + self.base
+        return logits + pairs["direct"] if "direct" in pairs else logits
 
-    def forward(
-        self, user: Tensor, recent: Tensor, recent_outcomes: Tensor, item: Tensor
-    ) -> Tensor:
-        """item [slates, items, slots] -> logits [slates, items, outputs]"""
-        user_side = self.user_side(user, recent, recent_outcomes)
-        item_side = self.item_side(self.item_embedding(item))
-        return self.logits(user_side, self.pair_side(user_side, item_side))
+    def forward(self, inputs: Inputs) -> Tensor:
+        """-> logits [slates, items, outputs]"""
+        user, _, pairs = self.sides(inputs)
+        return self.logits(user, pairs)
 
 
 def _added(first: Parts, second: Parts) -> Parts:

@@ -18,9 +18,9 @@ class Memory(NamedTuple):
 
 
 class RecentAttention(nn.Module):
-    def __init__(self, layout: Layout, dim: int) -> None:
+    def __init__(self, layout: Layout, item_width: int, dim: int) -> None:
         super().__init__()
-        self.query = nn.Linear(layout.item.fields * dim, dim)
+        self.query = nn.Linear(item_width, dim)
         self.outcome = nn.Linear(2 * len(layout.outcomes), 2 * dim)
         self.recency = nn.Parameter(torch.linspace(0, -1, layout.recent))
         self.center = nn.Buffer(torch.tensor([o.center for o in layout.outcomes]), persistent=False)

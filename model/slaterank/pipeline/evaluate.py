@@ -14,6 +14,7 @@ from slaterank.evaluation.exposure import measure_exposure
 from slaterank.evaluation.pages.report import Report, write_report
 from slaterank.evaluation.result_files import write_metrics, write_predictions
 from slaterank.evaluation.scores import score_task
+from slaterank.features.kinds import category_of
 from slaterank.folder import Project
 from slaterank.ingest.checks.records import Check, DataSummary
 from slaterank.training.records import Epoch, Settings, Trial
@@ -33,7 +34,7 @@ def run(project: Project, params: Params) -> None:
             name: score_task(db, predicted, project.impressions, name, task)
             for name, task in params.tasks.items()
         }
-        exposure = measure_exposure(db, predicted, project.profiles("item"), params.category)
+        exposure = measure_exposure(db, predicted, project.profiles("item"), category_of(params))
         drift = measure_drift(db, project, params, summary)
     write_metrics(tasks, project.reports)
     report = Report(

@@ -5,7 +5,7 @@ import json
 from slaterank.config import Params
 from slaterank.features.history import HistoryQueries
 from slaterank.folder import Project
-from slaterank.store.compute import compute_views
+from slaterank.store.compute import compute_views, list_sizes
 from slaterank.store.snapshot import Snapshot
 
 
@@ -14,6 +14,7 @@ def run(project: Project, params: Params) -> None:
         of=params.as_schema,
         training_outcomes_only=params.split.by != "time",
         ranges=json.loads(project.outcome_ranges.read_bytes()),
+        sizes=list_sizes(project, params),
     )
     if params.features.engine == "spark":
         from slaterank.store import spark

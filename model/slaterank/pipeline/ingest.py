@@ -9,6 +9,7 @@ from rich.console import Console
 
 from slaterank.config import Params
 from slaterank.evaluation.pages.checks import failures_on_page
+from slaterank.features.kinds import KINDS
 from slaterank.folder import Project
 from slaterank.ingest.build import build_impressions, read_tables
 from slaterank.ingest.checks.own_columns import cells_path
@@ -23,7 +24,7 @@ def run(project: Project, params: Params) -> None:
     folder = project.stage("ingest")
     folder.mkdir(parents=True, exist_ok=True)
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    with failures_on_page(project), open_data(project, params) as intake:
+    with failures_on_page(project), open_data(project, params, KINDS) as intake:
         console.print("Reading the logs")
         profiles = read_tables(intake)
         fed = FeedbackLog(project.feedback).load(intake.db, params, "feedback", {})

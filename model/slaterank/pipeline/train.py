@@ -8,7 +8,6 @@ from torch.distributed import is_torchelastic_launched
 
 from slaterank.config import Params
 from slaterank.folder import Project
-from slaterank.training.checkpoint import Checkpoint
 from slaterank.training.cluster import join_cluster, torchrun
 from slaterank.training.dataset import Dataset
 from slaterank.training.hardware import chosen_device
@@ -25,7 +24,7 @@ def run(project: Project, params: Params) -> None:
     data, model = Dataset.load(project.encoded), params.model.model_copy(update=best)
     last = warm_start_folder(project, model)
     with join_cluster(device) as cluster:
-        checkpoint, curve = train(data, model, Checkpoint.load(last) if last else None, cluster)
+        checkpoint, curve = train(data, model, last, cluster)
     if cluster.rank == 0:
         checkpoint.save(project.checkpoint)
         shutil.rmtree(project.saved_model, ignore_errors=True)

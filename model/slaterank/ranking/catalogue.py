@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from slaterank.columns import ITEM
+from slaterank.features.kinds import category_of
 from slaterank.ranking.model import SavedModel
 
 UNKNOWN = 0
@@ -78,11 +79,11 @@ class Catalogue:
 
     def _categories_of(self, items: pa.Table) -> list[str | None]:
         """An item with several categories counts under its first."""
-        feature = self._model.schema.category
+        feature = category_of(self._model.schema)
         if feature is None or feature.column not in items.column_names:
             return [None] * len(items)
-        values: list[str | None] = items[feature.column].to_pylist()
-        return values if feature.kind == "category" else [v[0] if v else None for v in values]
+        values = items[feature.column].to_pylist()
+        return [next(iter(v), None) if isinstance(v, list) else v for v in values]
 
 
 def _hashes(ids: Sequence[str]) -> NDArray[np.intp]:

@@ -22,8 +22,8 @@ class Graph:
         self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         self._inputs = [value.name for value in self._session.get_inputs()]
 
-    def __call__(self, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
-        outputs: list[NDArray[Any]] = self._session.run(
-            None, dict(zip(self._inputs, inputs, strict=True))
-        )
+    def __call__(self, **offered: NDArray[Any]) -> list[NDArray[Any]]:
+        """A graph takes the inputs that it names, so one of an earlier format takes fewer."""
+        inputs = {name: offered[name] for name in self._inputs}
+        outputs: list[NDArray[Any]] = self._session.run(None, inputs)
         return outputs

@@ -1,9 +1,11 @@
 """Requests and answers, as they travel in JSON."""
 
+import time
 from typing import Annotated, Any
 
 import msgspec
 
+from slaterank.features.kinds.time import seconds_of
 from slaterank.features.messages import Id, RequestError, TooLargeError, decode
 
 MAX_CANDIDATES = 10_000
@@ -14,12 +16,23 @@ PositiveCount = Annotated[int, msgspec.Meta(ge=1)]
 
 
 class Request(msgspec.Struct, forbid_unknown_fields=True):
-    user_id: Id
+    user_id: Id | None = None
     item_ids: list[Id] | None = None
     context: dict[str, Any] | None = None
     top_k: Count = 50
     slate_size: PositiveCount | None = None
     max_per_category: PositiveCount | None = None
+    session_id: Id | None = None
+    candidate: dict[str, list[Any]] | None = None
+    time: str | float | None = None
+
+    @property
+    def seconds(self) -> float:
+        """The moment that ages and the hour are measured from."""
+        try:
+            return time.time() if self.time is None else seconds_of(self.time)
+        except ValueError as error:
+            raise RequestError(f"`time`: {error}.") from None
 
 
 class RankedItem(msgspec.Struct, gc=False):
@@ -45,6 +58,9 @@ def parse_request(body: bytes | bytearray) -> Request:
             f"`item_ids` holds {len(request.item_ids):,} candidates; "
             f"the limit is {MAX_CANDIDATES:,}."
         )
+    for name, values in (request.candidate or {}).items():
+        if request.item_ids is None or len(values) != len(request.item_ids):
+            raise RequestError(f"`candidate.{name}` needs one value for each of `item_ids`.")
     if request.max_per_category and not request.slate_size:
         raise RequestError("`max_per_category` applies to a slate: give `slate_size` too.")
     return request

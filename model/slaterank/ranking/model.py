@@ -1,5 +1,6 @@
 """The saved model: the encoder and the inference path, as they travel in the archive."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 from slaterank.config.model import Rerank
 from slaterank.config.schema import Schema
 from slaterank.errors import SlaterankError
+from slaterank.features.builtin import Id
 from slaterank.features.encoding import Encoder
-from slaterank.features.fields import Vocabulary
+from slaterank.features.kinds.kind import Values
 from slaterank.features.source import Row
 from slaterank.ranking.graph import Graph
 from slaterank.ranking.rerank import Reranker
@@ -38,6 +40,7 @@ class SavedModel:
             else None
         )
         self._encoder = Encoder.load(folder)
+        self.sizes = self._encoder.sizes
         self._items, self._ranker = Graph(folder / "items.onnx"), Graph(folder / "ranker.onnx")
 
     @classmethod
@@ -45,10 +48,10 @@ class SavedModel:
         if not (folder / MANIFEST).is_file():
             raise SlaterankError(f"There is no trained model in {folder}: run `dvc repro`.")
         values = msgspec.json.decode((folder / MANIFEST).read_bytes())
-        if values["format"] != FORMAT:
+        if values["format"] > FORMAT:
             raise SlaterankError(
                 f"The model has format {values['format']}, and this release of slaterank reads "
-                f"format {FORMAT}: upgrade slaterank."
+                f"formats up to {FORMAT}: upgrade slaterank."
             )
         return cls(folder, msgspec.convert(values, Manifest))
 
@@ -59,12 +62,17 @@ class SavedModel:
 
     def knows_user(self, user_id: str) -> bool:
         ids = self._encoder.user[0]
-        return isinstance(ids, Vocabulary) and user_id in ids.rows
+        return isinstance(ids, Id) and user_id in ids.known
 
     def item_states(self, items: pa.Table) -> Floats:
         """[items, width]: all that depends on the item alone. An absent column is unknown."""
-        return self._items(self._encoder.items(items))[0]
+        return self._items(**self._encoder.items(items)._asdict())[0]
 
-    def predict(self, user: Row, states: Floats) -> Predicted:
-        """`user` has the user's id, features and context."""
-        return Predicted(*self._ranker(*self._encoder.one_user(user), states))
+    def predict(self, user: Row, states: Floats, candidates: Mapping[str, Values]) -> Predicted:
+        """`user` has the user's key, features and context, and the time. A candidate feature has
+        a value for each state."""
+        codes, floats = self._encoder.candidates(candidates, len(states))
+        asked = self._encoder.one_user(user)._asdict()
+        return Predicted(
+            *self._ranker(**asked, states=states, candidate=codes, candidate_floats=floats)
+        )

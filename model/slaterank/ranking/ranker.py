@@ -1,9 +1,11 @@
 """`Ranker`: features and a saved model in, a ranking out."""
 
 import os
+import time as clock
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from datetime import datetime
 from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -12,9 +14,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from slaterank.columns import ITEM, USER, prediction
+from slaterank.columns import ITEM, ONE_VISIT, SHOWN_AT, USER, VISITOR, prediction, user_key
 from slaterank.errors import SlaterankError
-from slaterank.features.messages import ContextReader, Id, RequestError, TooLargeError
+from slaterank.features.kinds import category_of
+from slaterank.features.kinds.time import seconds_of
+from slaterank.features.messages import FeatureReader, Id, RequestError, TooLargeError
 from slaterank.features.source import FeatureSource, FeaturesUnavailableError, Row
 from slaterank.ranking.catalogue import Catalogue
 from slaterank.ranking.messages import MAX_CATALOGUE, RankedItem, Ranking, Request, parse_request
@@ -26,6 +30,14 @@ if TYPE_CHECKING:
 PREDICT_ROWS = 2048
 Rows = NDArray[np.intp]
 Values = NDArray[np.float32]
+Lists = Mapping[str, list[Any]]
+
+_AS_JSON: Any = {
+    "orient": "records",
+    "double_precision": 15,
+    "date_format": "iso",
+    "date_unit": "us",
+}
 
 
 class Ranker:
@@ -35,12 +47,12 @@ class Ranker:
     """
 
     def __init__(
-        self, model: SavedModel, features: FeatureSource, retired_context: Collection[str] = ()
+        self, model: SavedModel, features: FeatureSource, retired: Collection[str] = ()
     ) -> None:
         self.model = model
         self.features = features
         self.counts: Counter[str] = Counter()  # unknown_users and unknown_items met so far
-        self._read_context = ContextReader(model.schema, retired_context)
+        self._reader = FeatureReader(model.schema, model.sizes, retired)
         self._catalogue = Catalogue(model)
         self._has_items = False
         with suppress(FeaturesUnavailableError):
@@ -64,19 +76,24 @@ class Ranker:
 
     def rank(
         self,
-        user_id: Id,
+        user_id: Id | None = None,
         item_ids: Iterable[Id] | None = None,
         context: Mapping[str, Any] | None = None,
         top_k: int = 50,
         slate_size: int | None = None,
         max_per_category: int | None = None,
+        *,
+        session_id: Id | None = None,
+        candidate: Mapping[str, Iterable[Any]] | None = None,
+        time: datetime | str | None = None,
     ) -> Ranking:
         """The best `top_k` of `item_ids`, or of the catalogue; with `slate_size`, the best slate.
 
         The arguments are checked as a request to the service is, and have the same limits.
         """
-        request = Request(user_id, item_ids, context, top_k, slate_size, max_per_category)  # type: ignore[arg-type]
-        body = msgspec.json.encode(request, enc_hook=_plain)
+        asked: list[Any] = [user_id, item_ids, context, top_k, slate_size, max_per_category]
+        asked += [session_id, candidate, time]
+        body = msgspec.json.encode(Request(*asked), enc_hook=_plain)
         return self.answer(parse_request(body), os.urandom(16).hex())
 
     def answer(self, request: Request, request_id: str) -> Ranking:
@@ -84,9 +101,10 @@ class Ranker:
         degraded = not self._has_items
         ids, rows = self._candidates(request.item_ids)
         user, missing = self._user(request)
+        candidates = self._candidate_features(request, ids)
         if not ids:
             return Ranking(request_id, self.model.version, degraded or missing, [])
-        scores, predictions, _ = predicted = self._predict(user, rows)
+        scores, predictions, _ = predicted = self._predict(user, rows, candidates)
         if request.slate_size:
             order = self._slate(rows, predicted, request.slate_size, request.max_per_category)
         else:
@@ -99,22 +117,32 @@ class Ranker:
     def score(self, frame: "pd.DataFrame") -> "pd.DataFrame":
         """A copy of `frame` with the columns `score` and, for each task, `TASK_pred`.
 
-        It reads `user_id`, `item_id` and any context features. Attributes and history are the
-        latest that the feature source holds.
+        It reads `item_id` and, where it has them, `user_id`, `session_id`, `time` and the context
+        and candidate features. Attributes and history are the latest that the source holds.
         """
-        for column in (USER, ITEM):
-            if column not in frame or frame[column].isna().any():
-                raise SlaterankError(f"The frame needs a column `{column}` with no empty cell.")
-        names = [name for name in self.model.schema.features.context if name in frame]
-        given = frame[[USER, ITEM, *names]].convert_dtypes()
+        if ITEM not in frame or frame[ITEM].isna().any():
+            raise SlaterankError(f"The frame needs a column `{ITEM}` with no empty cell.")
+        if USER not in frame and "session_id" not in frame:
+            raise SlaterankError(f"The frame needs a column `{USER}`, which is empty for visitors.")
+        features, now = self.model.schema.features, clock.time()
+        keys = [
+            n for n in dict.fromkeys([USER, "session_id", "time", *features.context]) if n in frame
+        ]
+        offered = [name for name in features.candidate if name in frame]
+        given = frame[[*dict.fromkeys([ITEM, *keys, *offered])]].convert_dtypes()
         rows = self._catalogue.rows(given[ITEM].astype(str).tolist())
-        asked = given.drop(columns=ITEM).to_json(orient="records", lines=True, double_precision=15)
+        sent = {name: msgspec.json.decode(given[name].to_json(**_AS_JSON)) for name in offered}
+        candidates = self._reader.many("candidate", sent)
+        asked = given[keys].to_json(**_AS_JSON, lines=True).split("\n")[: len(frame)]
         values = np.empty((len(frame), 1 + len(self.model.tasks)), np.float32)
-        for record, at in given.groupby(np.array(asked.splitlines()[: len(frame)])).indices.items():
-            context = msgspec.json.decode(str(record))
-            user_id = str(context.pop(USER))
-            user = {**(self.features.user(user_id) or {}), **self._read_context(context)}
-            scores, predictions, _ = self._predict({**user, USER: user_id}, rows[at])
+        for record, at in given.groupby(np.array(asked)).indices.items():
+            cells = msgspec.json.decode(str(record))
+            key = user_key(_text(cells.get(USER)), _text(cells.get("session_id")))
+            context = {name: cells[name] for name in features.context if name in cells}
+            when = "time" not in context and cells.get("time")
+            user = {**(self.features.user(key) or {}), **self._reader.one("context", context)}
+            user |= {USER: key, SHOWN_AT: seconds_of(when) if when else now}
+            scores, predictions, _ = self._predict(user, rows[at], _taken(candidates, at))
             values[at] = np.column_stack([scores, predictions])
         outputs = ["score", *map(prediction, self.model.tasks)]
         return frame.assign(**dict(zip(outputs, values.T, strict=True)))
@@ -137,26 +165,36 @@ class Ranker:
             )
         return self._catalogue.ids[1 : size + 1], np.arange(1, size + 1)
 
+    def _candidate_features(self, request: Request, ids: list[str]) -> Lists:
+        """An item that is asked for twice has its first values."""
+        lists = self._reader.many("candidate", request.candidate) if request.candidate else {}
+        if not lists or len(ids) == len(asked := request.item_ids or []):
+            return lists
+        first = {str(item): at for at, item in reversed([*enumerate(asked)])}
+        return _taken(lists, [first[item] for item in ids])
+
     def _user(self, request: Request) -> tuple[Row, bool]:
         """The user's side of the input, and whether features that should be in it are missing."""
-        user_id = str(request.user_id)
-        user = self._read_context(request.context) if request.context else {}
-        user[USER] = user_id
+        key = user_key(_text(request.user_id), _text(request.session_id))
+        user = self._reader.one("context", request.context) if request.context else {}
+        user[USER], user[SHOWN_AT] = key, request.seconds
+        if key == ONE_VISIT:
+            return user, False
         try:
-            stored = self.features.user(user_id)
+            stored = self.features.user(key)
         except FeaturesUnavailableError:
             return user, True
         if stored is None:
-            self.counts["unknown_users"] += 1
-            return user, self.model.knows_user(user_id)  # then the store has lost them
+            self.counts["unknown_users"] += not key.startswith(VISITOR)
+            return user, self.model.knows_user(key)  # then the store has lost them
         return {**stored, **user}, False
 
-    def _predict(self, user: Row, rows: Rows) -> Predicted:
+    def _predict(self, user: Row, rows: Rows, candidates: Lists) -> Predicted:
         if len(rows) <= PREDICT_ROWS:
-            return self.model.predict(user, self._catalogue.states(rows))
-        pieces = np.array_split(rows, -(-len(rows) // PREDICT_ROWS))
-        outputs = zip(*(self._predict(user, piece) for piece in pieces), strict=True)
-        return Predicted(*map(np.concatenate, outputs))
+            return self.model.predict(user, self._catalogue.states(rows), candidates)
+        pieces = np.array_split(np.arange(len(rows)), -(-len(rows) // PREDICT_ROWS))
+        outputs = [self._predict(user, rows[at], _taken(candidates, at)) for at in pieces]
+        return Predicted(*map(np.concatenate, zip(*outputs, strict=True)))
 
     def _slate(self, rows: Rows, predicted: Predicted, size: int, cap: int | None) -> Rows:
         reranker = self.model.reranker
@@ -168,7 +206,7 @@ class Ranker:
             raise RequestError(
                 f"`slate_size` can be at most {reranker.shortlist}, the `model.rerank.shortlist`."
             )
-        if cap and self.model.schema.category is None:
+        if cap and category_of(self.model.schema) is None:
             raise RequestError("`max_per_category` needs an item feature that is a category.")
         top = best_first(predicted.scores, reranker.shortlist)
         states = self._catalogue.states(rows[top])
@@ -187,6 +225,16 @@ def best_first(scores: Values, count: int) -> Rows:
     return contenders[costs[contenders].argsort(kind="stable")[:count]]
 
 
+def _taken(lists: Lists, places: Collection[Any]) -> Lists:
+    return {name: [values[at] for at in places] for name, values in lists.items()}
+
+
+def _text(given: Id | None) -> str | None:
+    return None if given is None else str(given)
+
+
 def _plain(value: Any) -> object:
     """NumPy and pandas values, and other iterables, as JSON has them."""
+    if isinstance(value, datetime):
+        return value.isoformat()
     return value.tolist() if hasattr(value, "tolist") else list(value)

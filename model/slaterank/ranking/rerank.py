@@ -36,7 +36,8 @@ class Reranker:
         slates = self.propose(scores, categories, size, cap)
         if not slates.size:
             return slates.ravel()
-        best: NDArray[np.intp] = slates[self._evaluator(states, logits, slates)[0].argmax()]
+        [utilities] = self._evaluator(states=states, logits=logits, slates=slates)
+        best: NDArray[np.intp] = slates[utilities.argmax()]
         return best
 
     def propose(

@@ -12,6 +12,7 @@ from slaterank.config.schema import SIDES, Schema
 from slaterank.database import connect, parts, scan
 from slaterank.errors import SlaterankError
 from slaterank.evaluation.intervals import number_users
+from slaterank.features.encoding import values_of
 from slaterank.folder import Project
 from slaterank.metrics import Array
 from slaterank.ranking.model import Predicted, SavedModel
@@ -45,7 +46,10 @@ class HeldOut:
             """)
             queries = (
                 f"FROM {slates} JOIN chosen USING (slate_id) ORDER BY slate_id",
-                f"FROM {tested} SEMI JOIN chosen USING (slate_id) ORDER BY slate_id, position",
+                f"""FROM {tested} SEMI JOIN chosen USING (slate_id) LEFT JOIN (
+                    SELECT * EXCLUDE (item_id), file_row_number + 1 AS {columns.ITEM_ROW}
+                    FROM {scan(project.joined_items)}
+                ) USING ({columns.ITEM_ROW}) ORDER BY slate_id, position""",
             )
             return cls(schema, *(db.sql(query).to_arrow_table() for query in queries))
 
@@ -73,10 +77,13 @@ class HeldOut:
             for table in (self.slates, self.rows)
         )
         states = model.item_states(rows)
+        offered = {f.column: values_of(rows, f.column) for f in read["candidate"]}
+        times = values_of(slates, columns.SHOWN_AT)
+        users = [u | {columns.SHOWN_AT: t} for u, t in zip(slates.to_pylist(), times, strict=True)]
         spans = pairwise(np.cumsum([0, *slates["gate rows"].to_pylist()]))
         each = (
-            model.predict(user, states[start:end])
-            for user, (start, end) in zip(slates.to_pylist(), spans, strict=True)
+            model.predict(user, states[start:end], {n: v[start:end] for n, v in offered.items()})
+            for user, (start, end) in zip(users, spans, strict=True)
         )
         return Predicted(*map(np.concatenate, zip(*each, strict=True)))
 

@@ -129,7 +129,8 @@ class Rollout:
     def _cut(self, archive: Path, model: SavedModel, features: Snapshot) -> Release:
         release = self.releases.begin(archive, model.version)
         features.copy_into(release.folder)
-        State(self.project).add_context_names(model.schema.features.context)
+        sent = model.schema.features
+        State(self.project).add_context_names([*sent.context, *sent.candidate])
         return release
 
     def _adopt(self) -> None:

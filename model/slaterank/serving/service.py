@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import joblib
 import pyarrow.parquet as pq
 
-from slaterank.columns import ITEM, USER
+from slaterank.columns import ITEM, USER, VISITOR
 from slaterank.config.serve import Serve
 from slaterank.folder import Project
 from slaterank.serving.health import examine
@@ -52,8 +52,9 @@ def sample_request(project: Project) -> dict[str, Any]:
     logs = (Project(live.folder) if live else project).impressions
     batches = pq.ParquetFile(logs).iter_batches(1000, columns=[USER, ITEM])
     logged = next(batches).to_pydict()
+    user = next((user for user in logged[USER] if not user.startswith(VISITOR)), "someone")
     candidates = list(dict.fromkeys(logged[ITEM]))[:10]
-    return {"user_id": logged[USER][0], "item_ids": candidates, "top_k": 5}
+    return {"user_id": user, "item_ids": candidates, "top_k": 5}
 
 
 @contextmanager

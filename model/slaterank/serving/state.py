@@ -84,7 +84,7 @@ class State:
         return url
 
     def context_names(self) -> set[str]:
-        """The context features of every version served so far."""
+        """The context and candidate features of every version served so far."""
         file = self._context_file
         return set(json.loads(file.read_bytes())) if file.exists() else set()
 

@@ -23,7 +23,9 @@ ROUNDS_PER_DAY = 2
 
 
 class Recommender(Protocol):
-    def slate(self, user_id: str, item_ids: list[str], context: Mapping[str, str]) -> Sequence[str]:
+    def slate(
+        self, user_id: str, item_ids: list[str], context: Mapping[str, str], time: datetime
+    ) -> Sequence[str]:
         """Ten of the items, in the order to show them."""
 
     def learn(self, impressions: pa.Table, now: datetime) -> None:
@@ -103,6 +105,8 @@ def _ask(recommender: Recommender, visits: Visits, candidates: Array) -> Array:
     slates = []
     for row, daypart in enumerate(visits.daypart):
         context = {"device": DEVICES[visits.device[row]], "daypart": DAYPARTS[daypart]}
-        chosen = recommender.slate(user_ids[row], item_ids[row], context)
+        chosen = recommender.slate(
+            user_ids[row], item_ids[row], context, logs.instant(visits.time[row])
+        )
         slates.append(candidates[row, [item_ids[row].index(item) for item in chosen]])
     return np.stack(slates)

@@ -19,10 +19,12 @@ from feast.types import (
 
 from slaterank import columns
 from slaterank.config.schema import Schema, Side
+from slaterank.features.kinds import KINDS, category_of
 from slaterank.folder import Project
 from slaterank.store.views import (
     ITEM_HISTORY,
     ITEM_PROFILE,
+    ITEM_ROW,
     ONLINE_VIEWS,
     SLATE,
     USER_HISTORY,
@@ -34,7 +36,12 @@ from slaterank.store.views import (
 
 Definition = Entity | FeatureView | FeatureService
 
-_TYPES: dict[str, FeastType] = {"category": String, "categories": Array(String), "number": Float64}
+_TYPES: dict[str, FeastType] = {
+    "VARCHAR": String,
+    "VARCHAR[]": Array(String),
+    "DOUBLE": Float64,
+    "FLOAT[]": Array(Float32),
+}
 
 
 def view_types(schema: Schema) -> dict[str, dict[str, FeastType]]:
@@ -44,6 +51,7 @@ def view_types(schema: Schema) -> dict[str, dict[str, FeastType]]:
         USER_HISTORY: _history(schema, "user"),
         ITEM_PROFILE: _profile(schema, "item"),
         ITEM_HISTORY: _history(schema, "item"),
+        ITEM_ROW: {columns.ITEM_ROW: Int64},
         SLATE: dict.fromkeys((columns.SLATE_ITEMS, columns.SLATE_CATEGORIES), Array(String)),
     }
 
@@ -83,7 +91,7 @@ def definitions(
         )
         for view, types in view_types(schema).items()
     }
-    served = {"training": tuple(views), "serving": ONLINE_VIEWS}
+    served = {"training": (*ONLINE_VIEWS, SLATE), "serving": ONLINE_VIEWS}
     services = {
         name: FeatureService(name=name, features=[views[view] for view in members])
         for name, members in served.items()
@@ -92,7 +100,8 @@ def definitions(
 
 
 def _profile(schema: Schema, side: Side) -> dict[str, FeastType]:
-    return {f.column: _TYPES[f.kind] for f in schema.attributes[side]} or {listed(side): Bool}
+    declared = {f.column: _TYPES[KINDS[f.kind].stored] for f in schema.attributes[side]}
+    return declared or {listed(side): Bool}
 
 
 def _history(schema: Schema, side: Side) -> dict[str, FeastType]:
@@ -100,4 +109,6 @@ def _history(schema: Schema, side: Side) -> dict[str, FeastType]:
     types: dict[str, FeastType] = dict.fromkeys(recent, Array(String))
     for task in schema.tasks:
         types |= {columns.rate(side, task): Float32, columns.recent(task): Array(Float32)}
-    return {name: types.get(name, Int64) for name in schema.history_columns(side)}
+    names = schema.history_columns(side)
+    names += [columns.RECENT_CATEGORIES] if side == "user" and category_of(schema) else []
+    return {name: types.get(name, Int64) for name in names}

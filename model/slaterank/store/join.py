@@ -1,5 +1,6 @@
 """The training set, from Feast's point-in-time join."""
 
+import shutil
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,10 +16,10 @@ from slaterank.config.schema import Schema
 from slaterank.database import connect, identifier, parts, scan
 from slaterank.folder import Project
 from slaterank.progress import track
-from slaterank.store import views
 from slaterank.store.parts import item_ranges, user_ranges, write_parts
 from slaterank.store.repository import open_store
 from slaterank.store.training_set import (
+    IMPRESSION_VIEWS,
     SLATE_VIEWS,
     feature_refs,
     impression_columns,
@@ -29,6 +30,8 @@ from slaterank.store.training_set import (
 def join_training_set(project: Project, params: Params) -> None:
     """Write `project.joined_slates` and `project.joined_impressions`, a part per range of users."""
     store = open_store(project, params)
+    project.joined_items.parent.mkdir(exist_ok=True)
+    shutil.copyfile(project.profiles("item"), project.joined_items)
     if params.features.engine == "spark":
         from slaterank.store import spark
 
@@ -57,8 +60,8 @@ def _join_impressions(
     db: DuckDBPyConnection, store: FeatureStore, project: Project, schema: Schema, ranges: list[str]
 ) -> None:
     """Join range by range of items, so that no part reads all of their history, then regroup."""
-    impressions, refs = scan(project.impressions), feature_refs(schema, views.ITEM_VIEWS)
-    logged = ", ".join(impression_columns(schema))
+    impressions, refs = scan(project.impressions), feature_refs(schema, IMPRESSION_VIEWS)
+    logged = ", ".join(map(identifier, impression_columns(schema)))
     with tempfile.TemporaryDirectory(dir=project.state) as scratch:
         wanted = f"SELECT file_row_number AS _row, item_id, shown_at FROM {impressions}"
         joined = (

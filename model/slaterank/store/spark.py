@@ -23,6 +23,7 @@ from slaterank.features.history import SPARK, HistoryQueries
 from slaterank.folder import Project
 from slaterank.store import feast_views, parts, views
 from slaterank.store.training_set import (
+    IMPRESSION_VIEWS,
     SLATE_VIEWS,
     feature_refs,
     impression_columns,
@@ -51,6 +52,7 @@ def compute_views(project: Project, queries: HistoryQueries) -> None:
         for view, query in {
             views.USER_PROFILE: views.profiles(queries.of, "user", "users"),
             views.ITEM_PROFILE: views.profiles(queries.of, "item", "items"),
+            views.ITEM_ROW: views.item_rows("items"),
             views.USER_HISTORY: queries.users("impressions", "items", SPARK),
             views.ITEM_HISTORY: queries.items("impressions", SPARK),
             views.SLATE: queries.slates("impressions", "items", SPARK),
@@ -74,7 +76,7 @@ def join_training_set(project: Project, schema: Schema) -> None:
         order = ["_piece", columns.USER, columns.SHOWN_AT, columns.SLATE]
         for rows, names, folder, within in (
             (slates, SLATE_VIEWS, project.joined_slates, []),
-            (shown, views.ITEM_VIEWS, project.joined_impressions, [columns.POSITION]),
+            (shown, IMPRESSION_VIEWS, project.joined_impressions, [columns.POSITION]),
         ):
             joined = _retrieve(store, schema, names, rows)
             cut = joined.join(pieces, columns.USER).select(*joined.columns, "_piece")

@@ -7,6 +7,7 @@ from slaterank.config.schema import Schema
 from slaterank.store import feast_views, views
 
 SLATE_VIEWS = (*views.USER_VIEWS, views.SLATE)
+IMPRESSION_VIEWS = (views.ITEM_ROW, views.ITEM_HISTORY)
 
 
 def slate_columns(schema: Schema) -> list[str]:
@@ -18,7 +19,8 @@ def slate_columns(schema: Schema) -> list[str]:
 def impression_columns(schema: Schema) -> list[str]:
     """What the logs give of a row of `joined_impressions`."""
     keys = [columns.SLATE, columns.USER, columns.ITEM, columns.POSITION, columns.SHOWN_AT]
-    return [*keys, columns.SPLIT, *map(columns.label, schema.tasks)]
+    candidate = [feature.column for feature in schema.attributes["candidate"]]
+    return [*keys, columns.SPLIT, columns.WEIGHT, *candidate, *map(columns.label, schema.tasks)]
 
 
 def feature_refs(schema: Schema, names: Iterable[str]) -> list[str]:

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from slaterank import columns
 from slaterank.config.model import Model
-from slaterank.features.fields import PADDING
-from slaterank.features.layout import SideLayout
+from slaterank.features.layout import PADDING, SideLayout
 from slaterank.nn.heads import Heads, Targets
+from slaterank.nn.network import Inputs
 from slaterank.training.dataset import Dataset
 
 Indices = NDArray[np.int64]
@@ -21,20 +21,32 @@ CHUNK_ROWS = 131_072  # gathered at once and then cut into batches, which spread
 SCORING_ROWS = 8192
 MIN_STEPS, MIN_BATCH_ROWS = 50, 32
 MAX_NEW_SHARE = 0.8
+CANDIDATE_DROPOUT = 0.05  # of slates, since a request may come with no candidate features
 VALUE_DROPOUT = 0.005  # hides any value now and then, so that every unknown row is trained
 
 
 class Batch(NamedTuple):
-    user: Tensor  # [slates, user slots]
-    recent: Tensor  # [slates, recent, 1 or 2]
-    recent_outcomes: Tensor  # [slates, recent, tasks]
-    item: Tensor  # [slates, items, item slots]
+    """It starts with the fields of `Inputs`."""
+
+    user: Tensor
+    user_floats: Tensor
+    recent: Tensor
+    recent_outcomes: Tensor
+    item: Tensor
+    item_floats: Tensor
+    candidate: Tensor
+    candidate_floats: Tensor
     mask: Tensor  # [slates, items]: real, as against padding
     counted: Tensor  # [slates, items]: 1.0 for the rows of the split, else 0.0
     values: Tensor  # [slates, items, outputs]
     weights: Tensor  # [slates, items, outputs]: 0 where a row is not counted
     rows: Tensor  # [slates, items]: each one's index in the dataset
     other: Tensor | None = None  # like `item`: the slates that a study's control shows instead
+    other_floats: Tensor | None = None
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs._make(self[: len(Inputs._fields)])
 
     @property
     def targets(self) -> Targets:
@@ -91,22 +103,30 @@ class Batches:
 
         data, mask = self.data, torch.from_numpy(real).to(self.device)
         counted = (take(self.counted, rows) & mask).float()
-        values, weights = self.heads.targets(take(data.labels, rows))
-        user, recent, item = self._disturbed(
-            take(data.user, slates), take(data.recent, slates), take(data.item, rows)
+        targets = self.heads.targets(take(data.labels, rows), take(data.weight, rows) * counted)
+        profiles = data.profile_row.numpy()[rows].astype(np.int64)
+        by_slate = data.user, data.user_floats, data.recent, data.recent_outcomes
+        inputs = Inputs._make(
+            [
+                *(take(array, slates) for array in by_slate),
+                torch.cat([take(data.item, rows), take(data.profile, profiles)], 1),
+                torch.cat([take(data.profile_floats, profiles), take(data.item_floats, rows)], 1),
+                take(data.candidate, rows),
+                take(data.candidate_floats, rows),
+            ]
         )
-        by_slate = [user, recent, take(data.recent_outcomes, slates)]
-        by_row = [item, mask, counted, values, weights * counted[:, None], torch.from_numpy(rows)]
+        self._disturb(inputs, spans)
+        by_row = [*inputs[4:], mask, counted, *targets, torch.from_numpy(rows)]
         shapes = list(zip(counts, lengths, strict=True))
         row_counts = [count * length for count, length in shapes]
-        pieces = [array.split(counts) for array in by_slate] + [
+        pieces = [array.split(counts) for array in inputs[:4]] + [
             [rows.unflatten(0, shape) for rows, shape in zip(flat, shapes, strict=True)]
             for flat in (array.split(row_counts) for array in by_row)
         ]
         return map(Batch, *pieces)
 
-    def _disturbed(self, user: Tensor, recent: Tensor, item: Tensor) -> tuple[Tensor, ...]:
-        return user, recent, item
+    def _disturb(self, inputs: Inputs, spans: Indices) -> None:
+        """Training hides some values, in place. `spans` are the rows of each slate."""
 
 
 class TrainingBatches(Batches):
@@ -140,14 +160,21 @@ class TrainingBatches(Batches):
             turns = np.resize(turns, -(-len(turns) // self.processes) * self.processes)
             yield from self._gathered([groups[n] for n in turns[self.rank :: self.processes]])
 
-    def _disturbed(self, user: Tensor, recent: Tensor, item: Tensor) -> tuple[Tensor, ...]:
+    def _disturb(self, inputs: Inputs, spans: Indices) -> None:
         layout = self.data.encoder.layout
-        self._hide_values(user, layout.user)
-        self._hide_values(item, layout.item)
-        self._hide(user[:, 0], self.user_dropout, layout.user.unknown[0])
-        self._hide(item[:, 0], self.item_dropout, layout.item.unknown[0])
-        self._hide(recent.flatten(0, 1)[:, 0], self.item_dropout, layout.item.unknown[0])
-        return user, recent, item
+        self._hide_values(inputs.user, layout.user)
+        self._hide_values(inputs.item, layout.item)
+        self._hide_values(inputs.candidate, layout.candidate)
+        self._hide(inputs.user[:, 0], self.user_dropout, layout.user.unknown[0])
+        self._hide(inputs.item[:, 0], self.item_dropout, layout.item.unknown[0])
+        self._hide(inputs.recent.flatten(0, 1)[:, 0], self.item_dropout, layout.item.unknown[0])
+        if self.data.encoder.candidate:
+            bare = np.flatnonzero(
+                (self.chance.random(len(spans)) < CANDIDATE_DROPOUT).repeat(spans)
+            )
+            nothing = self.data.encoder.candidates({}, 1)
+            for given, unknown in zip(inputs[6:], nothing, strict=True):
+                given[bare] = torch.from_numpy(unknown).to(self.device)
 
     def _hide_values(self, codes: Tensor, side: SideLayout) -> None:
         for slot, unknown in enumerate(np.repeat(side.unknown, side.widths).tolist()):
@@ -174,5 +201,7 @@ def _new_shares(data: Dataset) -> tuple[float, float]:
 
 def with_other_slates(batch: Batch) -> Batch:
     """The same rows, each shown in the slate of the batch's next user."""
-    other, real = batch.item.roll(1, 0), batch.mask.roll(1, 0).unsqueeze(-1)
-    return batch._replace(other=torch.where(real, other, other[:, :1]))
+    real = batch.mask.roll(1, 0).unsqueeze(-1)
+    rolled = (each.roll(1, 0) for each in (batch.item, batch.item_floats))
+    other, floats = (torch.where(real, each, each[:, :1]) for each in rolled)
+    return batch._replace(other=other, other_floats=floats)

@@ -1,16 +1,16 @@
 """The whole trained network on disk, for evaluation and for the next warm start."""
 
+import re
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import torch
-from safetensors.torch import load_model, save_model
+from safetensors.torch import load_file, load_model, save_model
 
 from slaterank.config.model import Model
 from slaterank.features.encoding import Encoder
-from slaterank.features.fields import Bins, Field, Vocabulary
-from slaterank.nn.embedding import FieldEmbedding
 from slaterank.training.objectives import Baseline, new_objective
 
 WEIGHTS, SETTINGS = "weights.safetensors", "settings.json"
@@ -35,38 +35,29 @@ class Checkpoint:
         save_model(self.objective, str(folder / WEIGHTS))
 
     @torch.no_grad()
-    def inherit(self, earlier: "Checkpoint") -> None:
-        """Take over each embedding whose value is still known, and each layer that still fits.
+    def inherit(self, folder: Path) -> None:
+        """From an earlier checkpoint, take over each embedding whose value is still known, and
+        each layer that still fits.
 
         A new value starts from its field's unknown row, which is what it was scored with so far.
         """
-        theirs = dict(earlier.objective.named_parameters())
-        tables = {
-            f"{name}.table.weight": "user" if name.endswith("user_embedding") else "item"
-            for name, module in self.objective.named_modules()
-            if isinstance(module, FieldEmbedding)
-        }
-        for name, own in self.objective.named_parameters():
-            old = theirs.get(name)
+        theirs, encoder = load_file(folder / WEIGHTS), Encoder.load(folder)
+        aliases = defaultdict(list)
+        for name, own in self.objective.named_parameters(remove_duplicate=False):
+            aliases[own].append(name)
+        for own, names in aliases.items():
+            old = next((theirs[name] for name in names if name in theirs), None)
             if old is None or old.shape[1:] != own.shape[1:]:
                 continue
-            if side := tables.get(name):
-                before = {field.column: field for field in getattr(earlier.encoder, side)}
+            if table := re.search(r"(\w+)_embedding.table.weight", names[0]):
+                side = table[1].replace("slate", "item")
+                before = {field.column: field for field in getattr(encoder, side)}
                 for field in getattr(self.encoder, side):
-                    if rows := _same_rows(field, before.get(field.column)):
-                        own[field.unknown : field.end] = old[rows]
+                    if field.column in before and (rows := field.rows_in(before[field.column])):
+                        own[field.unknown : field.unknown + field.rows] = old[rows]
             elif old.shape == own.shape:
                 own.copy_(old)
 
 
 def saved_settings(folder: Path) -> Model:
     return Model.model_validate_json((folder / SETTINGS).read_bytes())
-
-
-def _same_rows(field: Field, before: Field | None) -> list[int]:
-    """For each row of `field`, the row that meant the same in `before`."""
-    if isinstance(field, Vocabulary) and isinstance(before, Vocabulary):
-        return before.look_up([None, *field.values])
-    if isinstance(field, Bins) and isinstance(before, Bins):
-        return [before.unknown, *before.look_up(field.starts).tolist()]
-    return []

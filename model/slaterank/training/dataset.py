@@ -21,10 +21,18 @@ class Dataset:
 
     encoder: Encoder
     sizes: Tensor  # [slates]
-    user: Tensor  # [slates, user slots]
+    user: Tensor  # [slates, codes]
+    user_floats: Tensor  # [slates, floats]
     recent: Tensor  # [slates, recent, 1 or 2]
     recent_outcomes: Tensor  # [slates, recent, tasks]
-    item: Tensor  # [impressions, item slots]
+    profile: Tensor  # [profiles, codes]: the attributes of items; the first row has none
+    profile_floats: Tensor  # [profiles, floats]
+    profile_row: Tensor  # [impressions]
+    item: Tensor  # [impressions, 1]: the id
+    item_floats: Tensor  # [impressions, floats]: its history
+    candidate: Tensor  # [impressions, codes]
+    candidate_floats: Tensor  # [impressions, floats]
+    weight: Tensor  # [impressions]
     labels: Tensor  # [impressions, tasks]
     split: Tensor  # [impressions]: an index into `columns.SPLITS`
 

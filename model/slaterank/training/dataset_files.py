@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,11 @@ from pydantic import ValidationError
 
 from slaterank import columns
 from slaterank.config.schema import Schema
-from slaterank.features.encoding import Encoder
+from slaterank.database import parts
+from slaterank.features.encoding import Encoder, Side
 from slaterank.folder import Project
+
+ROWS = 100_000
 
 
 @contextmanager
@@ -40,11 +44,17 @@ def write_dataset(project: Project, encoder: Encoder) -> None:
     shutil.rmtree(project.encoded, ignore_errors=True)
     project.encoded.mkdir()
     encoder.save(project.encoded)
-    for source, encode in ((project.joined_slates, _slates), (project.joined_impressions, _rows)):
-        pieces = sorted(source.glob("*.parquet"))
-        total = sum(pq.read_metadata(piece).num_rows for piece in pieces)
-        for piece in pieces:
-            for name, array in encode(encoder, pq.read_table(piece)).items():
+    sources = {
+        _slates: parts(project.joined_slates),
+        _profiles: [project.joined_items],
+        _rows: parts(project.joined_impressions),
+    }
+    for encode, pieces in sources.items():
+        first = [pa.table({columns.ITEM: [None]})] if encode is _profiles else []
+        total = len(first) + sum(pq.read_metadata(piece).num_rows for piece in pieces)
+        batches = (batch for piece in pieces for batch in pq.ParquetFile(piece).iter_batches(ROWS))
+        for table in chain(first, map(pa.table, batches)):
+            for name, array in encode(encoder, table).items():
                 _append(project.encoded / f"{name}.npy", array, total)
 
 
@@ -57,9 +67,25 @@ def _slates(encoder: Encoder, table: pa.Table) -> dict[str, NDArray[Any]]:
     return {"sizes": sizes, **encoder.users(table)._asdict()}
 
 
+def _profiles(encoder: Encoder, table: pa.Table) -> dict[str, NDArray[Any]]:
+    codes, floats = Side(encoder.item[1 : 1 + encoder.attributes]).of_table(table)
+    return {"profile": codes, "profile_floats": floats}
+
+
 def _rows(encoder: Encoder, table: pa.Table) -> dict[str, NDArray[Any]]:
-    split = pc.index_in(table[columns.SPLIT], pa.array(columns.SPLITS)).to_numpy().astype(np.int8)
-    return {"item": encoder.items(table), "labels": encoder.labels(table), "split": split}
+    item = Side([encoder.item[0], *encoder.item[1 + encoder.attributes :]]).of_table(table)
+    candidate = encoder.sides["candidate"].of_table(table)
+    split = pc.index_in(table[columns.SPLIT], pa.array(columns.SPLITS))
+    return {
+        "profile_row": table[columns.ITEM_ROW].fill_null(0).to_numpy().astype(np.int32),
+        "item": item.codes,
+        "item_floats": item.floats,
+        "candidate": candidate.codes,
+        "candidate_floats": candidate.floats,
+        "weight": table[columns.WEIGHT].fill_null(1).to_numpy().astype(np.float32),
+        "labels": encoder.labels(table),
+        "split": split.to_numpy().astype(np.int8),
+    }
 
 
 def _append(path: Path, array: NDArray[Any], total: int) -> None:

@@ -6,15 +6,17 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 import onnx_ir
+import pyarrow as pa
 import torch
 from torch import Tensor, nn
 from torch.export import Dim
 
+from slaterank.columns import ITEM, SHOWN_AT
 from slaterank.config.schema import Schema
 from slaterank.nn.heads import Score
 from slaterank.nn.reranking import KEY_WIDTH, KINDS, Evaluator
@@ -23,6 +25,7 @@ from slaterank.training.digest import digest
 from slaterank.training.manifest import FORMAT, MANIFEST, Manifest
 
 ANY = Dim.DYNAMIC
+ROWS = (0,)
 
 
 class _Graph(nn.Module):
@@ -40,34 +43,34 @@ def export(
     encoder, network = checkpoint.encoder, checkpoint.objective.network
     score = Score(encoder.outcomes, schema.score_weights)
     modules = [network, score, *([evaluator] if evaluator else [])]
-    codes = torch.ones(5, sum(encoder.layout.item.widths), dtype=torch.int32)
+    five = pa.table({ITEM: [None] * 5})
+    item = dict(zip(("codes", "floats"), map(torch.from_numpy, encoder.items(five)), strict=True))
 
-    def item_parts(codes: Tensor) -> dict[str, Tensor]:
-        fields = network.item_embedding(codes)
-        return network.item_side(fields) | (
-            {"keys": evaluator.describe(fields)} if evaluator else {}
-        )
+    def item_parts(codes: Tensor, floats: Tensor) -> dict[str, Tensor]:
+        fields = network.item_fields(codes, floats)
+        keys = {"keys": evaluator.describe(fields)} if evaluator else {}
+        return network.item_side(fields, floats) | keys
 
-    widths = {name: part.shape[-1] for name, part in item_parts(codes).items()}
+    widths = {name: part.shape[-1] for name, part in item_parts(**item).items()}
 
-    def items(codes: Tensor) -> Tensor:
-        return torch.cat(list(item_parts(codes).values()), -1)
+    def items(codes: Tensor, floats: Tensor) -> Tensor:
+        return torch.cat(list(item_parts(codes, floats).values()), -1)
 
     def ranker(*inputs: Tensor) -> tuple[Tensor, ...]:
-        user, recent, outcomes, states = inputs
-        parts = dict(zip(widths, states.unsqueeze(0).split([*widths.values()], -1), strict=True))
-        side = network.user_side(user, recent, outcomes)
-        logits = network.logits(side, network.pair_side(side, parts))[0]
+        states, candidate, floats = (each.unsqueeze(0) for each in inputs[4:])
+        parts = dict(zip(widths, states.split([*widths.values()], -1), strict=True))
+        side = network.user_side(*inputs[:4])
+        logits = network.logits(side, network.pair_side(side, parts, candidate, floats))[0]
         predictions = network.heads(logits)
         return score(predictions), predictions, logits
 
     folder.mkdir(parents=True, exist_ok=True)
-    user = {name: torch.from_numpy(a) for name, a in encoder.one_user({})._asdict().items()}
-    states = items(codes).detach()
-    _save(_Graph(items, modules), {"codes": codes}, {"codes": [0]}, folder / "items.onnx")
-    _save(
-        _Graph(ranker, modules), user | {"states": states}, {"states": [0]}, folder / "ranker.onnx"
-    )
+    user = encoder.one_user({SHOWN_AT: 0})._asdict()
+    candidate, floats = encoder.candidates({}, len(five))
+    rows = {"states": items(**item).detach(), "candidate": candidate, "candidate_floats": floats}
+    asked = {name: torch.as_tensor(array) for name, array in (user | rows).items()}
+    _save(_Graph(items, modules), item, dict.fromkeys(item, ROWS), folder / "items.onnx")
+    _save(_Graph(ranker, modules), asked, dict.fromkeys(rows, ROWS), folder / "ranker.onnx")
 
     if evaluator:
 
@@ -78,8 +81,8 @@ def export(
             return total
 
         slates = torch.zeros(3, 4, dtype=torch.int64)
-        inputs = {"states": states, "logits": ranker(*user.values(), states)[-1].detach()}
-        varying = {"states": [0], "logits": [0], "slates": [0, 1]}
+        inputs = {"states": asked["states"], "logits": ranker(*asked.values())[-1].detach()}
+        varying = {"states": ROWS, "logits": ROWS, "slates": (0, 1)}
         path = folder / "evaluator.onnx"
         _save(_Graph(utilities, modules), inputs | {"slates": slates}, varying, path)
 
@@ -91,7 +94,7 @@ def export(
 
 
 def _save(
-    graph: _Graph, inputs: Mapping[str, Tensor], varying: Mapping[str, list[int]], path: Path
+    graph: _Graph, inputs: Mapping[str, Tensor], varying: Mapping[str, Sequence[int]], path: Path
 ) -> None:
     """`varying` names the dimensions of each input that may have any size."""
     shapes = tuple(dict.fromkeys(varying.get(name, []), ANY) for name in inputs)

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
 MODEL_FOLDER = "model"  # within an archive
 

@@ -10,11 +10,10 @@ from torch import Tensor, nn
 
 from slaterank.config.model import Model
 from slaterank.features.layout import Layout
-from slaterank.nn.backbones import Parts
 from slaterank.nn.embedding import FieldEmbedding
 from slaterank.nn.heads import Heads, Targets
 from slaterank.nn.layers import POSITIONS, by_position
-from slaterank.nn.network import Network, UserSide
+from slaterank.nn.network import Network, Sides
 from slaterank.nn.sar import SlatePath, joint_loss, similarity_loss, slate_prediction_loss
 from slaterank.training.batches import Batch
 from slaterank.training.hardware import seed_torch
@@ -40,14 +39,6 @@ class Objective(nn.Module):
         raise NotImplementedError
 
 
-class Sides(NamedTuple):
-    """What the served path and the slate path have in common, computed once."""
-
-    user: UserSide
-    item: Tensor  # [slates, items, fields, dim]
-    pairs: Parts
-
-
 class Baseline(Objective):
     """Equation 8."""
 
@@ -68,17 +59,15 @@ class Baseline(Objective):
         return self.network.heads
 
     def predict(self, batch: Batch) -> Tensor:
-        logits: Tensor = self.network(batch.user, batch.recent, batch.recent_outcomes, batch.item)
+        logits: Tensor = self.network(batch.inputs)
         return logits
 
     def sides(self, batch: Batch) -> Sides:
-        network = self.network
-        user = network.user_side(batch.user, batch.recent, batch.recent_outcomes)
-        item = network.item_embedding(batch.item)
-        if item.requires_grad:
-            self._penalize_id(user.fields, batch.counted.sum(1, keepdim=True))
-            self._penalize_id(item, batch.counted)
-        return Sides(user, item, network.pair_side(user, network.item_side(item)))
+        sides = self.network.sides(batch.inputs)
+        if sides.item.requires_grad:
+            self._penalize_id(sides.user.fields, batch.counted.sum(1, keepdim=True))
+            self._penalize_id(sides.item, batch.counted)
+        return sides
 
     def task_loss(self, logits: Tensor, targets: Targets) -> Tensor:
         if self.model.position_bias:
@@ -152,8 +141,10 @@ class SarPlus(Sar):
         served = network.logits(sides.user, sides.pairs, user_latent)
         loss = tasks = self.task_loss(served, batch.targets)
         if model.slate_prediction_weight:
-            shown = sides.item if batch.other is None else network.item_embedding(batch.other)
-            user = sides.user.fields[:, :, : self.layout.user.fields]  # without the recent items
+            shown = sides.item
+            if batch.other is not None and batch.other_floats is not None:
+                shown = network.item_fields(batch.other, batch.other_floats)
+            user = sides.user.fields[:, :, : -1 if network.recent else None]
             prediction = slate_prediction_loss(user.sum(-2), shown.sum(-2), batch.mask)
             loss = loss + model.slate_prediction_weight * prediction
         if not (full and self.has_slate_path):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from slaterank.config.model import Model
-from slaterank.features.fields import PADDING
+from slaterank.features.layout import PADDING
 from slaterank.nn.embedding import FieldEmbedding
 from slaterank.training.cluster import Cluster
 
@@ -30,7 +30,7 @@ class Optimizer:
         self.tables = [
             RowAdagrad(embedding, model)
             for embedding in module.modules()
-            if isinstance(embedding, FieldEmbedding)
+            if isinstance(embedding, FieldEmbedding) and embedding.runs
         ]
         self.cluster, self.steps = cluster, 0
 

@@ -19,7 +19,7 @@ from slaterank.training.tuning import Job, best_settings, tune
 
 
 def train(
-    data: Dataset, model: Model, earlier: Checkpoint | None = None, cluster: Cluster = ALONE
+    data: Dataset, model: Model, earlier: Path | None = None, cluster: Cluster = ALONE
 ) -> tuple[Checkpoint, list[Epoch]]:
     """Fit one model, showing its progress."""
     start = Checkpoint(data.encoder, new_objective(data.encoder.layout, model))

@@ -20,8 +20,7 @@ class SlateEvaluation(Objective):
     def __init__(self, ranker: Baseline) -> None:
         super().__init__()
         self.ranker = copy.deepcopy(ranker).requires_grad_(False).eval()
-        width = ranker.layout.item.fields * ranker.model.embedding_dim
-        self.evaluator = Evaluator(ranker.layout, width)
+        self.evaluator = Evaluator(ranker.layout, ranker.network.item_width)
 
     @property
     def heads(self) -> Heads:

@@ -12,6 +12,7 @@ from slaterank.training.batches import Batch
 from slaterank.training.dataset import Dataset
 
 NEWTON_STEPS = 10
+ENOUGH_OUTCOMES = 100  # of the rarer sort in training, for a task's own slope to be half trusted
 
 
 class Scored(NamedTuple):
@@ -20,9 +21,11 @@ class Scored(NamedTuple):
     rows: Tensor  # [rows]: indices into the dataset
     logits: Tensor  # [rows, outputs]
     labels: Tensor  # [rows, tasks]
+    weights: Tensor  # [rows]
 
     def loss(self, heads: Heads) -> float:
-        return float(heads.loss(self.logits, heads.targets(self.labels))) / len(self.rows)
+        targets = heads.targets(self.labels, self.weights)
+        return float(heads.loss(self.logits, targets)) / len(self.rows)
 
     def metric(self, heads: Heads, task: int) -> float:
         """AUC for a binary task, else MAE against the bounded labels."""
@@ -47,7 +50,7 @@ def score_rows(
         found_logits.append(logits(batch)[counted])
     rows, order = torch.cat(found_rows).sort()
     ordered = torch.cat(found_logits)[order]
-    return Scored(rows, ordered, data.labels[rows].to(ordered.device))
+    return Scored(rows, ordered, *(a[rows].to(ordered.device) for a in (data.labels, data.weight)))
 
 
 def calibrate(heads: Heads, scored: Scored) -> None:
@@ -55,26 +58,35 @@ def calibrate(heads: Heads, scored: Scored) -> None:
 
     That is Platt scaling for a logit. For regression it is least squares: the Huber loss aims near
     the median, and the score needs the mean. The intercept also stands in for the position term.
+    A task that had few outcomes to learn from starts from a flat line: what it has learnt is noise.
     """
-    values, weights = (tensor.double() for tensor in heads.targets(scored.labels))
-    for output, regression in enumerate(heads.is_regression.tolist()):
-        seen = weights[:, output] > 0
-        logits, wanted = scored.logits[seen, output].double(), values[seen, output]
-        slope, intercept = _line(logits, logits, wanted, regression)
-        if slope <= 0:  # to reverse the order would be to trust noise
-            slope, intercept = _line(logits, torch.zeros_like(logits), wanted, regression)
-        heads.slope[output], heads.intercept[output] = slope, intercept
+    targets = heads.targets(scored.labels, scored.weights / scored.weights.mean())
+    values, weights = (tensor.double() for tensor in targets)
+    outcomes = [outcome for outcome in heads.outcomes for _ in range(outcome.outputs)]
+    for output, outcome in enumerate(outcomes):
+        logits, regression = scored.logits[:, output].double(), outcome.kind == "regression"
+        trust = 1 if outcome.rarer is None else outcome.rarer / (outcome.rarer + ENOUGH_OUTCOMES)
+        rows = values[:, output], weights[:, output] * outcome.outputs / (outcome.loss_weight or 1)
+        middle = float(logits.mean())
+        start, spread = middle + trust * (logits - middle), logits - middle
+        steeper, higher = _change(start, spread * trust, *rows, regression)
+        if steeper <= -1:  # to reverse the order would be to trust noise
+            steeper, higher = _change(start, spread * 0, *rows, regression)
+        slope = trust * (1 + steeper)
+        heads.slope[output], heads.intercept[output] = slope, middle * (1 - slope) + higher
 
 
-def _line(logits: Tensor, sloped: Tensor, wanted: Tensor, regression: bool) -> tuple[float, float]:
+def _change(
+    logits: Tensor, sloped: Tensor, wanted: Tensor, weights: Tensor, regression: bool
+) -> list[float]:
     """By Newton's method. A weak prior holds an output with few rows near no change."""
     inputs = torch.stack([sloped, torch.ones_like(logits)], 1)
     change, prior = inputs.new_zeros(2), torch.eye(2).to(inputs)
     for _ in range(NEWTON_STEPS):
         changed = logits + inputs @ change
         expected = changed if regression else changed.sigmoid()
-        curvature = torch.ones_like(logits) if regression else expected * (1 - expected)
-        gradient = inputs.T @ (expected - wanted) + change
+        curvature = weights if regression else weights * expected * (1 - expected)
+        gradient = inputs.T @ (weights * (expected - wanted)) + change
         step = torch.linalg.solve((inputs.T * curvature) @ inputs + prior, gradient)
         change -= step if regression else step / max(1.0, float(step.abs().max()))
-    return 1 + float(change[0]), float(change[1])
+    return change.tolist()

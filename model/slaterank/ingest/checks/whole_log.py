@@ -12,8 +12,10 @@ from slaterank.config.schema import SIDES, Feature, Side
 from slaterank.database import identifier, scan
 from slaterank.folder import Project
 from slaterank.ingest.checks.leaks import GIVES_AWAY, telling
+from slaterank.ingest.raw_tables import Kinds
 
 LEAK_SAMPLE = 100_000
+PROFILES = ("user", "item")
 
 
 class Fact(NamedTuple):
@@ -26,11 +28,17 @@ class Fact(NamedTuple):
     stops: bool = True
 
 
-def measure(db: duckdb.DuckDBPyConnection, project: Project, params: Params) -> list[Fact]:
+def measure(
+    db: duckdb.DuckDBPyConnection, project: Project, params: Params, kinds: Kinds
+) -> list[Fact]:
     for name in ("impressions", "user", "item"):
         path = project.impressions if name == "impressions" else project.profiles(name)
         db.sql(f"FROM {scan(path)}").create_view(name)
-    return [*_splits(db, params), *_coverage(db, params), *_leaks(db, project, params)]
+    return [
+        *_splits(db, params),
+        *_coverage(db, params, kinds),
+        *_leaks(db, project, params, kinds),
+    ]
 
 
 def _splits(db: duckdb.DuckDBPyConnection, params: Params) -> Iterator[Fact]:
@@ -51,20 +59,21 @@ def _splits(db: duckdb.DuckDBPyConnection, params: Params) -> Iterator[Fact]:
                 f"for `tasks.{name}`; correct the task, {remedy}."
             )
             fact = f"the {split} split has {needed} of {name}"
-            yield Fact(fact, task.column, count, 1 + binary, None, problem)
+            is_first = name == next(iter(params.tasks))  # a later one may be rare, as a purchase is
+            stops = is_first or (split == columns.TRAIN and not task.given)
+            yield Fact(fact, task.column, count, 1 + binary, None, problem, stops)
 
 
-def _coverage(db: duckdb.DuckDBPyConnection, params: Params) -> Iterator[Fact]:
+def _coverage(db: duckdb.DuckDBPyConnection, params: Params, kinds: Kinds) -> Iterator[Fact]:
     for side in SIDES:
         if not (features := params.attributes[side]):
             continue
         rows = "impressions"
-        if side != "context":
+        if side in PROFILES:
             rows = f"""{identifier(side)} JOIN (
                 SELECT {side}_id, max(shown_at) AS shown_at FROM impressions GROUP BY ALL
             ) USING ({side}_id) WHERE event_timestamp <= shown_at"""
-        cells = [(identifier(f.column), f.kind == "categories") for f in features]
-        counts = ", ".join(f"count({cell}{'[1]' * listed})" for cell, listed in cells)
+        counts = ", ".join(f"count({kinds[f.kind].glance(identifier(f.column))})" for f in features)
         [filled] = db.sql(f"SELECT {counts} FROM {rows}").fetchall()
         files = getattr(params.data, f"{side}s", None) or _logs(params)
         for feature, count in zip(features, filled, strict=True):
@@ -75,7 +84,9 @@ def _coverage(db: duckdb.DuckDBPyConnection, params: Params) -> Iterator[Fact]:
             yield Fact("the feature has values", feature.name, count, 1, None, problem)
 
 
-def _leaks(db: duckdb.DuckDBPyConnection, project: Project, params: Params) -> Iterator[Fact]:
+def _leaks(
+    db: duckdb.DuckDBPyConnection, project: Project, params: Params, kinds: Kinds
+) -> Iterator[Fact]:
     """An attribute that never changes cannot follow the outcomes, however well it predicts them."""
     [(size,)] = db.sql("SELECT count(*) FROM impressions").fetchall()
     db.execute(f"""CREATE TABLE sample AS
@@ -85,14 +96,14 @@ def _leaks(db: duckdb.DuckDBPyConnection, project: Project, params: Params) -> I
     for side in SIDES:
         for feature in params.attributes[side]:
             cell, rows = identifier(feature.column), "sample s"
-            if side != "context":
+            if side in PROFILES:
                 changes = f"""SELECT 1 FROM {identifier(side)} GROUP BY {side}_id
                     HAVING min(hash({cell})) <> max(hash({cell})) LIMIT 1"""
                 if not db.sql(changes).fetchall():
                     continue
                 rows += f""" ASOF LEFT JOIN {identifier(side)} p
                     ON s.{side}_id = p.{side}_id AND shown_at >= event_timestamp"""
-            cell += "" if feature.kind == "number" else "::VARCHAR"
+            cell = kinds[feature.kind].glance(cell)
             frame = db.sql(f"""SELECT {cell} AS feature, _fed, {labels} FROM {rows}
                 ORDER BY hash(slate_id, s.item_id)""").df()
             for name in params.tasks:
@@ -100,21 +111,25 @@ def _leaks(db: duckdb.DuckDBPyConnection, project: Project, params: Params) -> I
 
 
 def _leak(params: Params, side: Side, feature: Feature, task: str, frame: pd.DataFrame) -> Fact:
-    """Feedback cannot be corrected, so a leak that the logs do not have stops nothing."""
+    """Feedback cannot be corrected, so a leak that the logs do not have stops nothing.
+
+    Nor does knowing an amount once it is due, as a price does of what a purchase brings.
+    """
+    declared = params.tasks[task]
+    is_amount = declared.kind != "binary" and declared.given
 
     def score_on(rows: pd.DataFrame) -> float:
-        binary = params.tasks[task].kind == "binary"
-        return telling(rows["feature"], rows[columns.label(task)], binary)
+        return telling(rows["feature"], rows[columns.label(task)], declared.kind == "binary")
 
     score = score_on(frame)
     logged = score <= GIVES_AWAY or score_on(frame[~frame["_fed"]]) > GIVES_AWAY
     problem = (
         f"{_logs(params) if logged else 'The feedback'}, column `{feature.name}`: it gives away "
         f"the label of `tasks.{task}` (alone it scores {score:.2f} of 1); "
-        f"remove it from `features.{side}`."
+        f"remove it from `features.{side}`{' unless it is known before ranking' * bool(is_amount)}."
     )
     fact = f"the feature does not give away {task}"
-    return Fact(fact, feature.name, score, None, GIVES_AWAY, problem, stops=bool(logged))
+    return Fact(fact, feature.name, score, None, GIVES_AWAY, problem, stops=bool(logged and not is_amount))
 
 
 def _logs(params: Params) -> str:

@@ -12,6 +12,7 @@ from slaterank.ingest.raw_tables import Tables
 
 COLUMNS = Columns(
     user="user",
+    session="session",
     item="item",
     time="timestamp",
     slate="ranking",
@@ -25,9 +26,10 @@ KINDS: dict[Table, str] = {
     "users": "user",
     "items": "item",
 }
+FIELDS = "STRUCT(name VARCHAR, value VARCHAR)[]"
 KEYS = dict.fromkeys(
     ["event", "id", "timestamp", "user", "session", "item", "ranking", "type"], "VARCHAR"
-) | {"items": "STRUCT(id VARCHAR)[]", "fields": "STRUCT(name VARCHAR, value VARCHAR)[]"}
+) | {"items": f"STRUCT(id VARCHAR, fields {FIELDS})[]", "fields": FIELDS}
 
 
 def metarank_tables(db: duckdb.DuckDBPyConnection, paths: list[Path], form: Format) -> Tables:
@@ -42,14 +44,24 @@ def _parts(db: duckdb.DuckDBPyConnection, paths: list[Path], kind: str) -> Itera
     for n, path in enumerate(paths):
         relation = f"(FROM metarank_{n} WHERE event = '{kind}')"
         columns = {key: f'"{key}"' for key in ("timestamp", "user", "item", "ranking", "type")}
-        if kind == "ranking":  # a visitor who is not signed in has a session, or only this ranking
-            columns |= {"ranking": "id", "user": 'coalesce("user", session, id)'}
+        if kind == "ranking":
+            columns |= {"ranking": "id", "session": "session"}
             columns["item"] = "to_json(list_transform(items, lambda shown: shown.id))::VARCHAR"
-        names = db.sql(f"SELECT DISTINCT unnest(fields).name FROM {relation} ORDER BY 1").fetchall()
-        fields = {
-            name: f"list_filter(fields, lambda field: field.name = {literal(name)})[1].value"
-            for (name,) in names
-            if name
-        }
+            offered = f"(SELECT unnest(items) AS shown FROM {relation})"
+            columns |= {
+                name: f"to_json(list_transform(items, lambda shown: {value}))::VARCHAR"
+                for name, value in _fields(db, offered, "shown.fields").items()
+                if name not in columns
+            }
+        fields = _fields(db, relation, "fields")
         lists = {"item"} if kind == "ranking" else set()
         yield Part(path, relation, list((fields | columns).items()), "line", lists)
+
+
+def _fields(db: duckdb.DuckDBPyConnection, relation: str, listed: str) -> dict[str, str]:
+    names = db.sql(f"SELECT DISTINCT unnest({listed}).name FROM {relation} ORDER BY 1").fetchall()
+    return {
+        name: f"list_filter({listed}, lambda field: field.name = {literal(name)})[1].value"
+        for (name,) in names
+        if name
+    }

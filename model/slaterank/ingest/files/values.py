@@ -8,14 +8,13 @@ import duckdb
 
 from slaterank import columns
 from slaterank.config.limits import MAX_ID_CHARACTERS, MAX_LIST_VALUES, MAX_OUTCOME
-from slaterank.config.schema import Feature, Task
+from slaterank.config.schema import Task
 from slaterank.database import literal
 from slaterank.errors import SlaterankError
 from slaterank.ingest.files.source import Rule, Source
 
 CLOCK_SLACK = timedelta(days=1)  # local times with no offset run up to 14 hours ahead
 SPREADSHEET_DAY_OF_1970 = 25_569
-SQL_TYPES = {"category": "VARCHAR", "categories": "VARCHAR[]", "number": "DOUBLE"}
 SPLIT_NAMES = {
     columns.TRAIN: ["train", "training"],
     columns.VALID: ["valid", "validation", "val", "dev"],
@@ -58,6 +57,19 @@ def read_category(source: Source, name: str) -> Reading:
 
 
 def read_time(source: Source, name: str, required: bool = True) -> Reading:
+    """The time at which something happened."""
+    raw, (value, rules) = source.columns[name], read_instant(source, name, required)
+    latest = literal((datetime.now(UTC) + CLOCK_SLACK).isoformat())
+    future = "lies in the future, and would block later online writes; correct it"
+    early = f"{value} < '1970-01-01'"
+    rules += [
+        Rule("no time is in the future", name, raw, f"{value} > {latest}", future),
+        Rule("no time is before 1970", name, raw, early, "lies before 1970; correct it"),
+    ]
+    return Reading(value, rules)
+
+
+def read_instant(source: Source, name: str, required: bool) -> Reading:
     raw, declared = source.columns[name], source.findings.form.time
     value, rules = f"as_time({raw})", []
     remedy = "set `data.format.time`, as in '%d/%m/%Y %H:%M' or 'seconds' or 'spreadsheet'"
@@ -69,16 +81,12 @@ def read_time(source: Source, name: str, required: bool = True) -> Reading:
         trouble = f"may have the day or the month first; {remedy}"
         rules.append(Rule("dates are unambiguous", name, raw, unsettled, trouble))
     vague = f"has_vague_zone({raw})"
-    unread = f"{value} IS NULL AND coalesce(NOT {vague}, {required})"
+    absent = "false" if required else f"is_blank({raw})"
+    unread = f"{value} IS NULL AND NOT coalesce({vague}, false) AND NOT {absent}"
     zones = "has a time zone that could be several; write an offset, or a name like Europe/London"
-    latest = literal((datetime.now(UTC) + CLOCK_SLACK).isoformat())
-    future = "lies in the future, and would block later online writes; correct it"
-    early = f"{value} < '1970-01-01'"
     rules += [
         Rule("times can be read", name, raw, unread, f"is not a time; correct it or {remedy}"),
         Rule("time zones are unambiguous", name, raw, vague, zones),
-        Rule("no time is in the future", name, raw, f"{value} > {latest}", future),
-        Rule("no time is before 1970", name, raw, early, "lies before 1970; correct it"),
     ]
     return Reading(value, rules)
 
@@ -109,15 +117,6 @@ def read_list(source: Source, name: str, limit: int = MAX_LIST_VALUES) -> Readin
     return Reading(value, rules)
 
 
-def read_feature(source: Source, feature: Feature) -> Reading:
-    if feature.kind == "number":
-        return read_number(source, feature.name)
-    if feature.kind == "category":
-        return read_category(source, feature.name)
-    value, rules = read_list(source, feature.name)
-    return Reading(f"present({value})", rules)
-
-
 def is_flag(task: Task) -> bool:
     return task.kind == "binary" and task.threshold is None
 
@@ -138,6 +137,28 @@ def read_outcome(source: Source, name: str, task: Task) -> Reading:
     if task.kind == "binary":
         value = f"({value} >= {task.threshold})::DOUBLE"
     return Reading(value, rules)
+
+
+def read_weight(source: Source, name: str) -> Reading:
+    value, rules = read_number(source, name)
+    unfit, trouble = (
+        f"NOT {value} BETWEEN 1e-6 AND 1e6",
+        "is not from 0.000001 to a million; correct it",
+    )
+    return Reading(
+        value, [*rules, Rule("weights are positive", name, source.columns[name], unfit, trouble)]
+    )
+
+
+def read_user(source: Source, user: str | None, session: str | None, otherwise: str) -> Reading:
+    """The user or, for a visitor, what stands for one. Either column may be absent."""
+    keys: list[str] = []
+    rules: list[Rule] = []
+    for name, prefix in (user, ""), (session, columns.SESSION):
+        if name in source.columns:
+            value, more = read_id(source, name, required=False)
+            keys, rules = [*keys, f"{literal(prefix)} || {value}"], rules + more
+    return Reading(f"coalesce({', '.join([*keys, otherwise])})", rules)
 
 
 def read_split(source: Source, name: str) -> Reading:

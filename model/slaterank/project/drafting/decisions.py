@@ -99,7 +99,7 @@ class Sheet:
         return lines
 
     def _features(self) -> list[str]:
-        lines = [_commented("features:", "kinds: category, categories (a list), number")]
+        lines = [_commented("features:", "kinds: category, categories, number, text, vector, time")]
         for side, features in self.features.items():
             lines += [f"  {line}" for line in _section(side, features, comments={})]
         return lines

@@ -12,11 +12,11 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from slaterank.database import connect
-from slaterank.features.messages import RequestError
+from slaterank.features.messages import FeatureReader, RequestError
 from slaterank.folder import Project
 from slaterank.store.feedback.log import FeedbackLog
 from slaterank.store.feedback.messages import Receipt, parse_feedback
-from slaterank.store.feedback.updates import Publication, lock, published, published_schema
+from slaterank.store.feedback.updates import Publication, lock, published, published_queries
 from slaterank.store.materialize import fill
 from slaterank.store.redis.connection import REDIS_ERRORS
 from slaterank.store.redis.keyspace import Keyspace
@@ -66,11 +66,12 @@ class LiveFeedback:
         self, bodies: Iterable[bytes | bytearray], retired_context: Collection[str] = ()
     ) -> list[Receipt | RequestError]:
         """`post` for bodies that wait at once: they share one update, which is most of the cost."""
-        schema = published_schema(self._project)
+        queries = published_queries(self._project)
+        reader = FeatureReader(queries.of, queries.sizes, retired_context)
         results: list[Receipt | RequestError] = []
         for body in bodies:
             try:
-                rows = parse_feedback(body, schema, retired_context)
+                rows = parse_feedback(body, queries.of, reader)
                 results.append(Receipt(len(rows), self.store(rows), applied=False))
             except RequestError as error:
                 results.append(error)

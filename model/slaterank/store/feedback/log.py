@@ -16,6 +16,7 @@ from slaterank import columns
 from slaterank.config.schema import Schema
 from slaterank.database import identifier, literal
 from slaterank.errors import SlaterankError
+from slaterank.features.kinds import KINDS
 from slaterank.ingest.outliers import Ranges, set_aside
 
 FORMAT = 1
@@ -30,7 +31,6 @@ _TABLES = f"""
 """
 # On macOS, only `fullfsync` gets data past the drive's cache.
 _DURABLE = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"
-_SQL_TYPES = {"category": "VARCHAR", "categories": "VARCHAR[]", "number": "DOUBLE"}
 
 
 class Loaded(NamedTuple):
@@ -154,11 +154,13 @@ def create_feedback_table(db: DuckDBPyConnection, schema: Schema, table: str) ->
 
 
 def _row_types(schema: Schema) -> dict[str, str]:
+    sent = [*schema.attributes["context"], *schema.attributes["candidate"]]
     return {
         **dict.fromkeys((columns.SLATE, columns.USER, columns.ITEM), "VARCHAR"),
         columns.POSITION: "BIGINT",
         **dict.fromkeys((columns.SHOWN_AT, columns.KNOWN_AT), "TIMESTAMPTZ"),
-        **{feature.column: _SQL_TYPES[feature.kind] for feature in schema.attributes["context"]},
+        columns.WEIGHT: "DOUBLE",
+        **{feature.column: KINDS[feature.kind].stored for feature in sent},
         **{columns.label(task): "DOUBLE" for task in schema.tasks},
     }
 

@@ -1,6 +1,6 @@
 """Feedback as it travels in JSON."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 from slaterank import columns
 from slaterank.config import limits
 from slaterank.config.schema import Schema
-from slaterank.features.messages import ContextReader, RequestError, TooLargeError, decode
+from slaterank.features.messages import FeatureReader, RequestError, TooLargeError, decode
 
 _ID = msgspec.Meta(min_length=1, max_length=limits.MAX_ID_CHARACTERS, pattern=r"^[^\x00]*$")
 _OUTCOME = msgspec.Meta(ge=-limits.MAX_OUTCOME, le=limits.MAX_OUTCOME)
@@ -23,14 +23,16 @@ CLOCK_SLACK = timedelta(minutes=5)  # how far a client's clock may run ahead
 class Shown(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     item_id: Id
     outcomes: Outcomes = {}
+    candidate: dict[str, Any] = {}
 
 
 class Slate(msgspec.Struct, forbid_unknown_fields=True):
     """A slate as it was shown, with whatever outcomes are known already."""
 
     slate_id: Id
-    user_id: Id
     items: Annotated[list[Shown], msgspec.Meta(max_length=limits.MAX_SLATE_ITEMS)]
+    user_id: Id | None = None
+    session_id: Id | None = None
     time: datetime | None = None
     context: dict[str, Any] = {}
 
@@ -39,9 +41,10 @@ class Event(msgspec.Struct, forbid_unknown_fields=True):
     """Outcomes of one item of a slate, which may arrive before or after the slate."""
 
     slate_id: Id
-    user_id: Id
     item_id: Id
     outcomes: Outcomes
+    user_id: Id | None = None
+    session_id: Id | None = None
     time: datetime | None = None
 
 
@@ -61,23 +64,18 @@ class Receipt(msgspec.Struct):
 _FEEDBACK = msgspec.json.Decoder(Feedback)
 
 
-def parse_feedback(
-    body: bytes | bytearray, schema: Schema, retired_context: Collection[str]
-) -> pa.Table:
+def parse_feedback(body: bytes | bytearray, schema: Schema, reader: FeatureReader) -> pa.Table:
     """The body as feedback rows. The log gives the time of arrival to those that have none."""
-    rows = list(_rows(decode(body, _FEEDBACK), schema, ContextReader(schema, retired_context)))
-    context = [feature.column for feature in schema.attributes["context"]]
-    names = [*(rows[0] if rows else ()), *context]
+    rows = list(_rows(decode(body, _FEEDBACK), schema, reader))
+    names = dict.fromkeys(name for row in rows for name in row)
     return pa.table({name: [row.get(name) for row in rows] for name in names})
 
 
-def _rows(
-    feedback: Feedback, schema: Schema, read_context: ContextReader
-) -> Iterator[dict[str, Any]]:
+def _rows(feedback: Feedback, schema: Schema, reader: FeatureReader) -> Iterator[dict[str, Any]]:
     now, characters = datetime.now(UTC), 0
     for number, slate in enumerate(feedback.slates):
         where = f"slates[{number}]"
-        shared = _keys(slate, now, where) | read_context(slate.context)
+        shared = _keys(slate, now, where) | reader.one("context", slate.context)
         characters += len(slate.items) * len(msgspec.json.encode(shared))
         if characters > limits.MAX_CONTEXT_CHARACTERS:
             raise TooLargeError(
@@ -85,7 +83,9 @@ def _rows(
                 f"pass {limits.MAX_CONTEXT_CHARACTERS:,} characters; send fewer or shorter ones."
             )
         for position, shown in enumerate(slate.items):
-            labels = _labels(shown.outcomes, schema, f"{where}.items[{position}]")
+            labels = reader.one("candidate", shown.candidate) | _labels(
+                shown.outcomes, schema, f"{where}.items[{position}]"
+            )
             yield {
                 **shared,
                 columns.ITEM: _id(shown.item_id, where),
@@ -104,7 +104,11 @@ def _keys(report: Slate | Event, now: datetime, where: str) -> dict[str, Any]:
         if not 0 <= time.timestamp() <= (now + CLOCK_SLACK).timestamp():
             raise RequestError(f"`{where}.time` lies in the future or before 1970; correct it.")
         time = time.astimezone(UTC)
-    ids = {columns.SLATE: _id(report.slate_id, where), columns.USER: _id(report.user_id, where)}
+    slate, user, session = (
+        "" if given is None else _id(given, where)
+        for given in (report.slate_id, report.user_id, report.session_id)
+    )
+    ids = {columns.SLATE: slate, columns.USER: columns.user_key(user, session, slate)}
     return ids | dict.fromkeys((columns.SHOWN_AT, columns.KNOWN_AT), time)
 
 

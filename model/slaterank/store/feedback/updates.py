@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
-from slaterank.config.schema import Schema
+from slaterank.features.history import HistoryQueries
 from slaterank.folder import Project
 from slaterank.store import views
 from slaterank.store.feedback.log import FeedbackLog
@@ -46,10 +46,10 @@ def published(project: Project) -> Snapshot | None:
     return Snapshot(link.resolve()) if link.exists() else None
 
 
-def published_schema(project: Project) -> Schema:
-    """The schema of that snapshot, or else of the pipeline's last run. It takes no lock."""
+def published_queries(project: Project) -> HistoryQueries:
+    """Those of that snapshot, or else of the pipeline's last run. It takes no lock."""
     link = _current(project)
-    return Snapshot(link if link.exists() else project.root).queries.of
+    return Snapshot(link if link.exists() else project.root).queries
 
 
 def publish(project: Project, snapshot: Snapshot) -> Snapshot:

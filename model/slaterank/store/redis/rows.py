@@ -5,16 +5,19 @@ its features mean, and a row that is replaced by one that lacks some of them is 
 """
 
 import hashlib
+import time
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 from google.protobuf.timestamp_pb2 import Timestamp  # type: ignore[import-untyped]
 
 from slaterank import columns
 from slaterank.config.schema import Schema
+from slaterank.features.kinds import category_of
 from slaterank.store import feast_views, views
 from slaterank.store.redis.feast_store import entity_key, hash_fields
 from slaterank.store.redis.keyspace import Keyspace
@@ -30,6 +33,7 @@ class ViewRows:
     def __init__(self, schema: Schema, view: str) -> None:
         self.view, self.types = view, feast_views.view_types(schema)[view]
         *self._features, self._stamp = hash_fields(view, list(self.types))
+        self._visit_s = 60 * schema.features.history.visit_minutes
         self._tagged = f"_tag:{view}".encode()
         self.fields = [*self._features, self._tagged]
         meanings = _meanings(schema)
@@ -52,6 +56,8 @@ class ViewRows:
     def write(self, redis: Keyspace, rows: pa.Table) -> None:
         """Store rows, one per key. History is always replaced, as a late click changes a row and
         not its stamp. A profile with a later stamp keeps its values, where they have our types."""
+        if self.view in views.USER_VIEWS:
+            rows = self._without_past_visits(rows)
         ids = rows[views.key(self.view)].to_pylist()
         keys = [entity_key(redis, views.key(self.view), entity) for entity in ids]
         micros = rows[columns.STAMP].cast(pa.int64()).to_pylist()
@@ -71,7 +77,7 @@ class ViewRows:
         held = dict(zip(doubtful, pipeline.execute(), strict=True))
 
         pairs = [item for field in (*self.fields, self._stamp) for item in (field, b"")]
-        for key, new, row in zip(keys, micros, zip(*values, strict=True), strict=True):
+        for entity, key, new, row in zip(ids, keys, micros, zip(*values, strict=True), strict=True):
             pairs[1::2] = row
             if old := held.get(key):
                 if not _covers(self._tag, old.get(self._tagged)):
@@ -81,9 +87,19 @@ class ViewRows:
                 if self._is_later(stamp := old.get(self._stamp.encode()), new):
                     pairs[1::2] = [*self._kept(old, row), self._tag, stamp]
             pipeline.execute_command("HSET", key, *pairs)
+            if self.view in views.USER_VIEWS and entity.startswith(columns.VISITOR):
+                pipeline.expireat(key, new // 1_000_000 + self._visit_s)
         pipeline.execute()
         if self.view in views.ITEM_VIEWS:
             redis.announce(ids)
+
+    def _without_past_visits(self, rows: pa.Table) -> pa.Table:
+        ended = pc.less(
+            rows[columns.STAMP].cast(pa.int64()), int(time.time() - self._visit_s) * 10**6
+        )
+        return rows.filter(
+            pc.invert(pc.and_(ended, pc.starts_with(rows[columns.USER], columns.VISITOR)))
+        )
 
     def _is_later(self, stamp: bytes | None, micros: int) -> bool:
         dated = self.view in views.PROFILE_VIEWS and stamp
@@ -113,7 +129,8 @@ def lacking(held: Schema, wanted: Schema) -> list[str]:
 def _meanings(schema: Schema) -> dict[str, object]:
     """What decides the value of a history feature, beside its name."""
     length = schema.features.history.recent_items
-    category = schema.category and schema.category.column
+    feature = category_of(schema)
+    category = feature and feature.column
     found: dict[str, object] = {
         columns.RECENT_ITEMS: length,
         columns.RECENT_CATEGORIES: (length, category),
