@@ -32,6 +32,7 @@ lint: setup  ## formatter, linter, type checker, import rules
 bench: setup  ## all benchmarks, at full size
 	$(BIN)/python benchmarks/pipeline.py
 	$(BIN)/python benchmarks/serving/run.py
+	$(BIN)/python benchmarks/serving/kinds.py
 	$(BIN)/python benchmarks/materialize.py
 	$(BIN)/python benchmarks/feedback.py
 	$(BIN)/python benchmarks/training/run.py

@@ -17,7 +17,7 @@ from slaterank.project.presets import preset_text, replace_keys
 from slaterank.project.scaffold import create_project
 from slaterank.serving.processes import require_free
 
-pytest_plugins = ["tests.small_logs"]
+pytest_plugins = ["tests.sites", "tests.small_logs"]
 
 TINY = {"data.news.users": 150, "model.epochs": 2, "model.hidden": [32, 16], "tune.trials": 0}
 

@@ -32,7 +32,7 @@ IMPRESSIONS = pa.schema(
     dict.fromkeys(("slate_id", "user_id", "item_id"), pa.string())
     | {"position": pa.int32(), "shown_at": TIME, "known_at": TIME}
     | dict.fromkeys(("split", "device"), pa.string())
-    | dict.fromkeys(("label_click", "label_watch"), pa.float64())
+    | dict.fromkeys(("label_click", "label_watch", "row__weight"), pa.float64())
 )
 ATTRIBUTES = {"group": pa.string(), "tags": pa.list_(pa.string()), "price": pa.float64()}
 
@@ -51,7 +51,18 @@ class Logs:
         """`watched` maps each item, in order, to its watch time, or to None without a click."""
         times = (self.at(minute), self.at(minute if known is None else known))
         rows = [
-            (slate, user, item, position, *times, split, "phone", float(watch is not None), watch)
+            (
+                slate,
+                user,
+                item,
+                position,
+                *times,
+                split,
+                "phone",
+                float(watch is not None),
+                watch,
+                None,
+            )
             for position, (item, watch) in enumerate(watched.items())
         ]
         return [dict(zip(IMPRESSIONS.names, row, strict=True)) for row in rows]

@@ -11,6 +11,7 @@ import gc
 import json
 import logging
 import os
+import time
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ import torch
 
 from slaterank.config import load_params
 from slaterank.folder import Project
+from slaterank.nn.network import Inputs
 
 
 class Handler:
@@ -53,7 +55,7 @@ class Handler:
             online = OnlineFeatures(schema, os.environ["SLATERANK_REDIS_URL"], 10)
             items = pa.concat_tables(online.changed_items())
             self.rows = {item: row for row, item in enumerate(items["item_id"].to_pylist())}
-            self.codes = self.encoder.items(items)
+            self.items = self.encoder.items(items)
 
     def handle(self, batch, context):
         if self.kind == "floor":
@@ -68,11 +70,14 @@ class Handler:
         ids = request["item_ids"]
         user = {name: value for name, [value] in self.read("user_id", [request["user_id"]]).items()}
         if self.kind == "careful":
-            codes = self.codes[[self.rows[item] for item in ids]]
+            places = [self.rows[item] for item in ids]
+            items = [each[places] for each in self.items]
         else:
-            codes = self.encoder.items(pa.table(self.read("item_id", ids)))
+            items = self.encoder.items(pa.table(self.read("item_id", ids)))
+        user["shown_at"] = time.time()
         inputs = [np.repeat(part, len(ids), 0) for part in self.encoder.one_user(user)]
-        logits = self.network(*map(torch.from_numpy, [*inputs, codes[:, None]]))
+        inputs += [each[:, None] for each in (*items, *self.encoder.candidates({}, len(ids)))]
+        logits = self.network(Inputs(*map(torch.from_numpy, inputs)))
         predictions = self.network.heads(logits)[:, 0]
         scores, best = self.score(predictions).topk(min(50, len(ids)))
         rows = zip(best.tolist(), scores.tolist(), predictions[best].tolist(), strict=True)

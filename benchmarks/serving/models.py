@@ -34,7 +34,7 @@ def build_project(folder: Path, users: int, items: int) -> None:
         objective = new_objective(encoder.layout, params.model.model_copy(update=changes))
         checkpoint, work = Checkpoint(encoder, objective.eval()), folder / "models" / name
         checkpoint.save(work / "checkpoint")
-        width = encoder.layout.item.fields * objective.model.embedding_dim
+        width = objective.network.item_width
         export(checkpoint, Evaluator(encoder.layout, width), params.as_schema, work / "saved")
         archive = project.archive if name == "default" else work / "ours.mar"
         build_archive(work / "saved", project.handlers / "handler.py", archive)

@@ -6,10 +6,12 @@ import sys
 import time
 from pathlib import Path
 
+import msgspec
 import torch
 from turns import report, wait_for_turn
 
 from slaterank.config.model import Model
+from slaterank.features.builtin import Moment
 from slaterank.folder import Project
 from slaterank.training.batches import Batches
 from slaterank.training.dataset import Dataset
@@ -21,10 +23,21 @@ MODEL = Model(backbone="deepfm", embedding_dim=16, hidden=[128, 64], position_bi
 
 
 def eight_fields(project):
-    """With each movie's first genre only, so that every field has one value."""
+    """With each movie's first genre only and no hour, so that every field has one value."""
     data = Dataset.load(project.encoded)
-    data.encoder.item[-1].width = 1
-    return dataclasses.replace(data, item=data.item[:, :3].contiguous())
+    old = data.encoder
+    user = [field for field in old.user if not isinstance(field, Moment)]
+    item = [*old.item[:-1], msgspec.structs.replace(old.item[-1], width=1)]
+    for number in range(1, len(user)):
+        user[number].unknown -= old.user[1].rows
+    codes = torch.cat([data.user[:, :1], data.user[:, 3:] - old.user[1].rows], 1)
+    return dataclasses.replace(
+        data,
+        encoder=msgspec.structs.replace(old, user=user, item=item),
+        user=codes,
+        user_floats=data.user_floats[:, :0],
+        profile=data.profile[:, :2].contiguous(),
+    )
 
 
 def main():

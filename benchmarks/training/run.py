@@ -22,6 +22,7 @@ import venv
 from itertools import accumulate
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import torch
 from joblib import cpu_count
@@ -30,8 +31,7 @@ from turns import take_turns
 
 from slaterank.cli.main import SPIN_COUNT
 from slaterank.config import load_params
-from slaterank.features.encoding import Encoder
-from slaterank.features.fields import Vocabulary
+from slaterank.features.builtin import Id
 from slaterank.pipeline.stages import Stage
 from slaterank.project.presets import preset_text, replace_keys
 from slaterank.project.scaffold import create_project
@@ -48,7 +48,7 @@ OURS = {
 }
 FEATURES = {
     "user": dict.fromkeys(["gender", "age", "occupation", "zip_region"], "category"),
-    "item": {"year": "number", "genres": "categories"},
+    "item": {"year": "category", "genres": "categories"},
     "history": {"statistics": False, "recent_items": 0},
 }
 
@@ -70,7 +70,8 @@ def peer_commands(data, folder):
     Path(packages, "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     install = [sys.executable, "-m", "uv", "pip", "install", "-q", "--no-deps", "--python", python]
     subprocess.run([*install, *PEERS.values()], check=True)
-    fields = torch.cat([data.user.repeat_interleave(data.sizes, 0), data.item], 1).numpy()
+    users, profiles = data.user.repeat_interleave(data.sizes, 0), data.profile[data.profile_row]
+    fields = torch.cat([users, data.item, profiles], 1).numpy()
     np.savez(folder / "rows.npz", x=fields - fields.min(0), y=data.labels[:, 0], split=data.split)
     return {name: [python, HERE / "peers.py", name] for name in PEERS}
 
@@ -88,8 +89,8 @@ def common_environment(threads):
 def step_seconds(data, users):
     """The median step of an epoch in which each slate's user is drawn from so many."""
     old = data.encoder
-    ids = Vocabulary("user_id", 1, range(users))
-    encoder = Encoder([ids], old.item, old.category, 0, old.outcomes)
+    ids = Id(column="user_id", unknown=1, vocabulary=range(users))
+    encoder = msgspec.structs.replace(old, user=[ids])
     user = torch.randint(2, users + 2, (len(data.sizes), 1), dtype=torch.int32)
     data, ticks = dataclasses.replace(data, encoder=encoder, user=user), []
 

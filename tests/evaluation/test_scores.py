@@ -12,6 +12,7 @@ from slaterank.evaluation.scores import score_task
 LOGGED = {
     "item_id": ["a", "a", "b", "b", "c"],
     "split": ["train"] * 4 + ["test"],
+    "row__weight": [1.0] * 5,
     "label_click": [1.0, 1.0, 0.0, 0.0, 1.0],
     "label_watch": [10.0, 30.0, None, None, 500.0],
 }
@@ -22,6 +23,7 @@ PREDICTED = {
     "position": [0, 1, 2, 1, 0],
     "known_user": [True, True, True, False, False],
     "known_item": [True, True, False, True, False],
+    "row__weight": [1.0] * 5,
     "score": [0.2, 0.1, 0.6, 0.3, 0.7],
     "label_click": [0.0, 0.0, 1.0, 0.0, 0.0],
     "click_pred": [0.2, 0.1, 0.6, 0.3, 0.7],

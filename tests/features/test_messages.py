@@ -1,7 +1,7 @@
 import pytest
 
 from slaterank.config.schema import Schema
-from slaterank.features.messages import ContextReader, RequestError
+from slaterank.features.messages import FeatureReader, RequestError
 
 SCHEMA = Schema.model_validate(
     {
@@ -25,7 +25,7 @@ SCHEMA = Schema.model_validate(
     ],
 )
 def test_context_is_read_by_the_users_names_into_stored_values(context, stored):
-    assert ContextReader(SCHEMA, retired={"dropped"})(context) == stored
+    assert FeatureReader(SCHEMA, {}, retired={"dropped"}).one("context", context) == stored
 
 
 @pytest.mark.parametrize(
@@ -41,4 +41,4 @@ def test_context_is_read_by_the_users_names_into_stored_values(context, stored):
 )
 def test_a_wrong_name_or_type_is_named(context):
     with pytest.raises(RequestError, match=f"context.{next(iter(context))}"):
-        ContextReader(SCHEMA)(context)
+        FeatureReader(SCHEMA, {}).one("context", context)

@@ -8,6 +8,7 @@ import pytest
 
 from slaterank.database import connect
 from slaterank.errors import SlaterankError
+from slaterank.features.kinds import KINDS
 from slaterank.ingest.feedback_file import read_feedback
 from slaterank.store.feedback.log import FeedbackLog
 
@@ -41,7 +42,7 @@ def test_by_the_users_own_column(logs, csv):
 def test_the_stored_types(logs, csv):
     logs.ingest(csv(position=[3]))
     time, text = pa.timestamp("us", "UTC"), pa.string()
-    types = [text, text, text, pa.int32(), time, time, text, pa.float64()]
+    types = [text, text, text, pa.int32(), time, time, text, pa.float64(), pa.float64()]
     assert pq.read_schema(logs.project.impressions).types == types
 
 
@@ -69,7 +70,7 @@ def test_feedback_adds_clicks_and_slates(logs, csv, shop, monkeypatch, by, new_s
         clicked=[1, 1],
     )
     with connect() as db:
-        for rows in read_feedback(logs.write("sent.csv", sent), logs.params):
+        for rows in read_feedback(logs.write("sent.csv", sent), logs.params, KINDS):
             FeedbackLog(logs.project.feedback).append(db, rows)
     after = logs.ingest(**settings).rows("slate_id", "item_id", "split", "label_click")
     assert [row[:2] for row in after if row[3]] == [("new", "a"), ("s0", shop["item_id"][0])]
@@ -83,7 +84,9 @@ def test_feedback_is_read_as_the_logs_are(logs, csv, monkeypatch):
     monkeypatch.chdir(logs.project.root)
     params = logs.configure(**{"data.events": "old.csv", "tasks.click.column": "click"})
     events = logs.write("events.csv", "user_id,item_id,shown_at\nu,b,2024-03-02\n")
-    rows = pa.concat_tables(read_feedback(logs.write("new.csv", csv(item_id="ab")), params, events))
+    rows = pa.concat_tables(
+        read_feedback(logs.write("new.csv", csv(item_id="ab")), params, KINDS, events)
+    )
     assert rows.select(["slate_id", "item_id", "position", "label_click"]).to_pydict() == {
         "slate_id": ["u@1709287200000000"] * 2,
         "item_id": ["a", "b"],
@@ -91,6 +94,10 @@ def test_feedback_is_read_as_the_logs_are(logs, csv, monkeypatch):
         "label_click": [0, 1],
     }
     with pytest.raises(SlaterankError, match=r"new\.csv, column `shown_at`, row 2"):
-        next(read_feedback(logs.write("new.csv", csv(shown_at=["2999-01-01"])), params, events))
+        next(
+            read_feedback(
+                logs.write("new.csv", csv(shown_at=["2999-01-01"])), params, KINDS, events
+            )
+        )
     with pytest.raises(SlaterankError, match="--events"):
-        next(read_feedback(logs.write("new.csv", csv(item_id="ab")), params))
+        next(read_feedback(logs.write("new.csv", csv(item_id="ab")), params, KINDS))

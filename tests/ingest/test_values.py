@@ -145,14 +145,14 @@ def test_lists_in_any_spelling(logs, csv):
 def test_all_problems_come_at_once_with_a_page(logs, csv):
     logs.write("items.csv", "item_id,price\na,cheap\n")
     text = csv(
-        user_id=["u", "", "u", "u"],
+        item_id=["a", "", "b", "c"],
         shown_at=["2024-03-01", "2024-03-01", "<script>", "2024-03-01"],
         clicked=[2, 0, 0, 2],
     )
     settings = {"data.items": "items.csv", "features.item": {"price": "number"}}
     assert [line.split(": ")[0] for line in logs.refusal(text, **settings).splitlines()] == [
         "items.csv, column `price`, row 2",
-        "logs.csv, column `user_id`, row 3",
+        "logs.csv, column `item_id`, row 3",
         "logs.csv, column `shown_at`, row 4",
         "logs.csv, column `clicked`, rows 2, 5",
         "See reports/checks.html for examples.",

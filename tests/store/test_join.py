@@ -6,6 +6,7 @@ import pytest
 from feast import FeatureStore, FeatureView, Field, FileSource
 from feast.types import Int64, String
 
+from slaterank import database
 from slaterank.config import load_params
 from slaterank.store import parts
 from slaterank.store.join import join_training_set
@@ -22,13 +23,15 @@ def test_each_slate_sees_what_was_known_before_it(logs):
     rows = logs.slate("1", "u", 0, {"a": 5.0, "b": None}) + logs.slate("2", "u", 0, {"a": None})
     rows += logs.slate("3", "u", 60, {"b": None, "a": None})
     change = {"item_id": "b", "event_timestamp": logs.at(60), "tags": [], "price": 2.0}
-    slates, impressions = joined(logs.project(rows, dated_items=[change]))
+    slates, impressions = joined(project := logs.project(rows, dated_items=[change]))
     assert slates.select(["slate_id", "group", "recent_items", "slate_categories"]).to_pydict() == {
         "slate_id": ["1", "2", "3"],
         "group": ["gu"] * 3,
         "recent_items": [None, None, ["a", "b", "a"]],
         "slate_categories": [["a!", "b!"], ["a!"], ["", "a!"]],
     }
+    profiles = pq.read_table(project.joined_items).take(impressions["item__row"].to_numpy() - 1)
+    impressions = impressions.append_column("price", profiles["price"])
     assert impressions.select(["item_id", "price", "item_click_rate"]).to_pydict() == {
         "item_id": ["a", "b", "a", "b", "a"],
         "price": [None, None, None, 2.0, None],
@@ -74,7 +77,9 @@ def test_small_parts_hold_the_same_rows_and_the_same_bytes_each_time(logs, plain
         assert plain(list(joined(project))) == plain(list(whole))
     assert len(whole[1]) == len(rows)
     assert (
-        len(parts.parts(project.joined_slates)) == len(parts.parts(project.joined_impressions)) > 2
+        len(database.parts(project.joined_slates))
+        == len(database.parts(project.joined_impressions))
+        > 2
     )
     one, other = (
         [f.read_bytes() for f in sorted(p.root.glob("artifacts/*/*/*"))] for p in projects
@@ -87,10 +92,10 @@ def test_short_slates_with_long_histories_make_smaller_parts(logs, monkeypatch):
     rows = [logs.slate(f"{user}{n}", user, n, {"a": None})[0] for user in "uv" for n in range(30)]
     for recent, count in ((3, 1), (30, 2)):
         project = logs.project(rows, **{"features.history.recent_items": recent})
-        assert len(parts.parts(project.stage("features") / "user_history")) == count
+        assert len(database.parts(project.stage("features") / "user_history")) == count
 
 
-def test_a_schema_without_attributes_has_all_five_views(logs):
+def test_a_schema_without_attributes_has_all_views(logs):
     project = logs.project(logs.random_slates(2), **{"features.user": {}, "features.item": {}})
     slates, impressions = joined(project)
     assert not [name for name in slates.column_names + impressions.column_names if "listed" in name]
@@ -98,6 +103,7 @@ def test_a_schema_without_attributes_has_all_five_views(logs):
     assert {view.name: view.online for view in store.list_feature_views()} == {
         **dict.fromkeys(("user_profile", "user_history", "item_profile", "item_history"), True),
         "slate": False,
+        "item_row": False,
     }
     served = store.get_feature_service("serving").feature_view_projections
     assert "slate" not in [view.name for view in served]

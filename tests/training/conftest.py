@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from slaterank.features.builtin import Id
 from slaterank.features.encoding import Encoder
-from slaterank.features.fields import Vocabulary
+from slaterank.features.kinds.category import Category
 from slaterank.features.layout import Outcome
 from slaterank.training.dataset import Dataset
 
@@ -25,19 +26,27 @@ def crowded_feed(sizes, seed=0):
     crowding = alike[slate, category] - 1 - (sizes[slate] - 1) / CATEGORIES
     logit = np.linspace(-1.5, 1.5, ITEMS)[item] - 1.2 * crowding.clip(-3, 3)
     clicked = rng.random(len(slate)) < 1 / (1 + np.exp(-logit))
-    ids = Vocabulary("item_id", 1, [str(n) for n in range(ITEMS)])
-    kinds = Vocabulary("kind", ids.end, [str(n) for n in range(CATEGORIES)])
-    users = Vocabulary("user_id", 1, [str(n) for n in range(USERS)])
+    ids = Id(column="item_id", unknown=1, vocabulary=[str(n) for n in range(ITEMS)])
+    kinds = Category(column="kind", unknown=2 + ITEMS, vocabulary=ids.vocabulary[:CATEGORIES])
+    users = Id(column="user_id", unknown=1, vocabulary=ids.vocabulary[:USERS])
     arrays = {
         "sizes": sizes,
         "user": 2 + rng.integers(USERS, size=(len(sizes), 1), dtype=np.int32),
+        "user_floats": np.zeros((len(sizes), 0), np.float32),
         "recent": np.zeros((len(sizes), 0, 2), np.int32),
         "recent_outcomes": np.zeros((len(sizes), 0, 1), np.float32),
-        "item": np.stack([2 + item, kinds.unknown + 1 + category], 1, dtype=np.int32),
+        "profile": kinds.unknown + np.arange(1 + CATEGORIES, dtype=np.int32)[:, None],
+        "profile_floats": np.zeros((1 + CATEGORIES, 0), np.float32),
+        "profile_row": 1 + category.astype(np.int32),
+        "item": 2 + item.astype(np.int32)[:, None],
+        "item_floats": np.zeros((len(item), 0), np.float32),
+        "candidate": np.zeros((len(item), 0), np.int32),
+        "candidate_floats": np.zeros((len(item), 0), np.float32),
+        "weight": np.ones(len(item), np.float32),
         "labels": clicked[:, None].astype(np.float32),
         "split": rng.choice(3, len(sizes), p=[0.7, 0.2, 0.1]).astype(np.int8)[slate],
     }
-    encoder = Encoder([users], [ids, kinds], 1, 0, [CLICK])
+    encoder = Encoder([users], [ids, kinds], [], 1, 1, 0, [CLICK])
     return Dataset(encoder, **{name: torch.from_numpy(array) for name, array in arrays.items()})
 
 

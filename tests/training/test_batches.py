@@ -33,7 +33,8 @@ def test_every_row_of_a_split_comes_once_with_its_own_values(make_feed, sizes, w
     assert counted_rows(batches) == data.holds("valid").nonzero().flatten().tolist()
     slate_of_row = torch.arange(len(sizes)).repeat_interleave(data.sizes)
     for batch in batches:
-        assert torch.equal(batch.item, data.item[batch.rows])
+        assert torch.equal(batch.item[..., :1], data.item[batch.rows])
+        assert torch.equal(batch.item[..., 1:], data.profile[data.profile_row[batch.rows]])
         assert torch.equal(batch.user, data.user[slate_of_row[batch.rows[:, 0]]])
         if whole:
             assert torch.equal(batch.mask.sum(1), data.sizes[slate_of_row[batch.rows[:, 0]]])
@@ -83,6 +84,6 @@ def test_training_hides_ids_in_its_batches_and_not_in_the_data(feed):
 def test_other_slates_hold_only_real_items_of_the_neighbour(make_feed):
     data = dataclasses.replace(make_feed([3, 1]), split=torch.zeros(4, dtype=torch.int8))
     (batch,) = Batches(data, "train", Heads(data.encoder.outcomes))
-    shown = with_other_slates(batch).other
+    shown = with_other_slates(batch).other[..., :1]
     assert torch.equal(shown[0], data.item[[3, 3, 3]])
     assert torch.equal(shown[1, :1], data.item[:1])

@@ -12,6 +12,7 @@ import torch
 from slaterank.config import load_params
 from slaterank.config.model import BackboneName, Method, Model, SlateEncoderName
 from slaterank.nn.backbones import BACKBONES
+from slaterank.nn.network import Inputs
 from slaterank.nn.slate_encoders import SLATE_ENCODERS
 from slaterank.ranking.model import SavedModel
 from slaterank.training import replay
@@ -111,13 +112,16 @@ def test_it_is_saved_and_served_with_the_same_predictions(built_project, news, b
     export(Checkpoint.load(tmp_path / "checkpoint"), None, schema, tmp_path / "model")
     served = SavedModel.load(tmp_path / "model")
     known = pq.read_table(built_project.joined_slates).slice(9, 1)
-    items = pq.read_table(built_project.joined_impressions).slice(0, 40)
-    for user in (known, known.select(["slate_id"])):
-        for candidates in (items, items.slice(0, 1), items.select(["slate_id"])):
-            inputs = *news.encoder.users(user), news.encoder.items(candidates)[None]
+    items = pq.read_table(built_project.joined_items).slice(0, 40)
+    for user in (known, known.select(["shown_at"])):
+        for candidates in (items, items.slice(0, 1), items.select(["event_timestamp"])):
+            rows = *news.encoder.items(candidates), *news.encoder.candidates({}, len(candidates))
+            inputs = [*news.encoder.users(user), *(each[None] for each in rows)]
             with torch.no_grad():
-                expected = objective.heads(objective.network(*map(torch.from_numpy, inputs)))[0]
-            found = served.predict(user.to_pylist()[0], served.item_states(candidates))
+                logits = objective.network(Inputs(*map(torch.from_numpy, inputs)))
+            [row], expected = user.to_pylist(), objective.heads(logits)[0]
+            row["shown_at"] = row["shown_at"].timestamp()
+            found = served.predict(row, served.item_states(candidates), {})
             np.testing.assert_allclose(found.predictions, expected, rtol=1e-5, atol=1e-6)
 
 
@@ -126,5 +130,5 @@ def test_padding_and_neighbours_do_not_change_what_is_served(make_feed, method):
     data = dataclasses.replace(make_feed([5, 2]), split=torch.zeros(7, dtype=torch.int8))
     objective, _ = stepped(data, 3, method=method)
     (batch,) = Batches(data, "train", objective.heads)
-    alone = batch._replace(item=batch.item[:, :1])
+    alone = batch._replace(**{name: getattr(batch, name)[:, :1] for name in Inputs._fields[4:]})
     torch.testing.assert_close(objective.predict(alone), objective.predict(batch)[:, :1])

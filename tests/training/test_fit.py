@@ -135,7 +135,7 @@ def test_every_unknown_row_is_trained(feed):
 
 
 def test_an_embedding_step_is_adagrad_on_the_rows_looked_up():
-    embedding = FieldEmbedding(SideLayout(4, [1], [1]), 2, 0.0)
+    embedding = FieldEmbedding(SideLayout(4, 4, [1], [1]), 2, 0.0)
     table, head = embedding.table, torch.nn.Linear(1, 1)
     before = table.weight.clone()
     model = Model(embedding_dim=2, id_learning_rate=20.0)  # 1.0 in the first of 20 steps
@@ -152,7 +152,9 @@ def test_calibration_recovers_a_known_distortion(feed):
     truth = torch.randn(50_000, 1, generator=generator)
     labels = torch.bernoulli(truth.sigmoid(), generator=generator)
     heads = Heads(feed.encoder.outcomes)
-    calibrate(heads, Scored(torch.arange(len(truth)), 2 * truth + 3, labels))
+    calibrate(
+        heads, Scored(torch.arange(len(truth)), 2 * truth + 3, labels, torch.ones(len(truth)))
+    )
     assert float(heads.slope) == pytest.approx(0.5, abs=0.02)
     assert float(heads.intercept) == pytest.approx(-1.5, abs=0.06)
 
@@ -162,7 +164,9 @@ def test_an_outcome_that_is_mostly_zero_is_predicted_at_its_mean_and_never_below
     chance = torch.rand(50_000, 1, generator=generator) * 0.1
     revenue = torch.bernoulli(chance, generator=generator) * 20
     heads = Heads([Outcome("revenue", "regression", None, 1.0, 1.0, 1.0, 0.0, 1.0, [], 0.0)])
-    calibrate(heads, Scored(torch.arange(len(chance)), chance, revenue))  # what Huber learns
+    calibrate(
+        heads, Scored(torch.arange(len(chance)), chance, revenue, torch.ones(len(chance)))
+    )  # what Huber learns
     assert float(heads(chance).mean()) == pytest.approx(float(revenue.mean()), rel=0.02)
     assert float(heads(torch.tensor([-5.0]))) == 0
 

@@ -6,6 +6,7 @@ import torch
 
 from slaterank.config import load_params
 from slaterank.folder import Project
+from slaterank.nn.network import Inputs
 from slaterank.pipeline.stages import Stage
 from slaterank.project.presets import replace_keys
 from slaterank.training.checkpoint import Checkpoint
@@ -29,7 +30,7 @@ def grown(built_project, tmp_path_factory):
 
 def test_vocabularies_grow_and_the_last_settings_are_kept(built_project, grown):
     before, after = (Checkpoint.load(p.checkpoint).encoder for p in (built_project, grown))
-    assert set(before.user[0].values) < set(after.user[0].values)
+    assert set(before.user[0].vocabulary) < set(after.user[0].vocabulary)
     assert (grown.stage("tune") / "trials.json").read_text() == "[]"
 
 
@@ -39,16 +40,20 @@ def test_the_new_model_starts_by_predicting_what_the_last_one_did(built_project,
         Checkpoint.load(grown.checkpoint).encoder,
     )
     start = Checkpoint(encoder, new_objective(encoder.layout, last.objective.model).eval())
-    start.inherit(last)
-    newcomer = next(u for u in encoder.user[0].values if u not in last.encoder.user[0].rows)
+    start.inherit(built_project.checkpoint)
+    newcomer = next(u for u in encoder.user[0].vocabulary if u not in last.encoder.user[0].known)
     items = pa.table(
-        {"item_id": encoder.item[0].values, "length_words": [500.0] * len(encoder.item[0].values)}
+        {
+            "item_id": encoder.item[0].vocabulary,
+            "length_words": [500.0] * len(encoder.item[0].vocabulary),
+        }
     )
 
     def logits(checkpoint, user):
-        user = checkpoint.encoder.one_user({"user_id": user, "tenure_days": 40.0})
-        inputs = *user, checkpoint.encoder.items(items)[None]
-        return checkpoint.objective.network(*map(torch.from_numpy, inputs))
+        user = checkpoint.encoder.one_user({"user_id": user, "tenure_days": 40.0, "shown_at": 0})
+        rows = *checkpoint.encoder.items(items), *checkpoint.encoder.candidates({}, len(items))
+        inputs = [*user, *(each[None] for each in rows)]
+        return checkpoint.objective.network(Inputs(*map(torch.from_numpy, inputs)))
 
-    for user in (last.encoder.user[0].values[0], newcomer):
+    for user in (last.encoder.user[0].vocabulary[0], newcomer):
         torch.testing.assert_close(logits(start, user), logits(last, user))

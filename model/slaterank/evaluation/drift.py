@@ -73,7 +73,7 @@ def measure_drift(
         if not features:
             continue
         cells = {identifier(feature.column): KINDS[feature.kind] for feature in features}
-        names = ", ".join(f"{kind.glance(cell)} AS {cell}" for cell, kind in cells.items())
+        names = ", ".join(f"{kind.members(cell)} AS {cell}" for cell, kind in cells.items())
         db.execute(
             f"""CREATE OR REPLACE TEMP TABLE periods AS
             SELECT shown_at >= $start AS "is latest", user_id, slate_id, {names}
@@ -118,7 +118,7 @@ def _latest_period_start(first: datetime, newest_share: datetime, last: datetime
 
 
 def _shift(db: DuckDBPyConnection, feature: Feature, role: str) -> Shift | None:
-    value = identifier(feature.column)
+    value = f"unnest({identifier(feature.column)})"
     rows = db.sql(f"""
         SELECT value, dense_rank() OVER (ORDER BY value) - 1, latest, hash(user_id), hash(slate_id)
         FROM (SELECT "is latest" AS latest, user_id, slate_id, {value} AS value FROM periods)

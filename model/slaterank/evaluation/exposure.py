@@ -41,7 +41,7 @@ def measure_exposure(
     """)
     keys = {"item": "item_id"}
     if category:
-        keys["category"] = KINDS[category.kind].glance(identifier(category.column))
+        keys["category"] = KINDS[category.kind].members(identifier(category.column)) + "[1]"
 
     def by(key: str) -> Exposure:
         counts = db.sql(f"""

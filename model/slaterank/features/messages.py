@@ -36,8 +36,8 @@ class TooLargeError(RequestError):
 def decode(body: bytes | bytearray, decoder: msgspec.json.Decoder[Message]) -> Message:
     if len(body) > MAX_BODY_BYTES:
         raise TooLargeError(
-            f"The request is over the limit of {MAX_BODY_BYTES:,} bytes; send fewer "
-            "candidates or impressions at a time."
+            f"The request is over the limit of {MAX_BODY_BYTES:,} bytes; send at most "
+            "10,000 candidates or impressions at a time."
         )
     try:
         return decoder.decode(body)

@@ -1,6 +1,5 @@
 """The logs as the table `rows`: an impression a row, with typed values under their stored names."""
 
-import re
 from collections.abc import Sequence
 
 from slaterank import columns
@@ -13,9 +12,6 @@ from slaterank.ingest.files.source import Source, plain
 from slaterank.ingest.files.values import Reading
 from slaterank.ingest.raw_tables import Intake
 
-# Logs with none of these have only visitors. With one, a missing `user_id` is a mistake.
-_NAMES_USERS = re.compile(r"(?i)user|customer|member|account|shopper|visitor|client|uid")
-
 
 def load_impressions(intake: Intake, features: Sequence[Feature]) -> Source:
     params, names = intake.params, intake.params.data.columns
@@ -25,7 +21,7 @@ def load_impressions(intake: Intake, features: Sequence[Feature]) -> Source:
     source = intake.load(
         "impressions", [*roles.values(), *others, *outcomes, *(f.name for f in features)]
     )
-    if "user" not in names.model_fields_set and not any(map(_NAMES_USERS.search, source.offered)):
+    if names.session and "user" not in names.model_fields_set:
         del roles["user"]
     for role, name in roles.items():
         if name:

@@ -35,7 +35,7 @@ class Heads(nn.Module):
         self.slope = nn.Buffer(torch.ones(len(regression)))
         self.intercept = nn.Buffer(torch.zeros(len(regression)))
 
-    def targets(self, labels: Tensor, rows: Tensor) -> Targets:
+    def targets(self, labels: Tensor, rows: Tensor | None = None) -> Targets:
         """labels [..., tasks], NaN where there is none; rows [...]: the weight of each"""
         values, weights = [], []
         for outcome, label in zip(self.outcomes, labels.split(1, -1), strict=True):
@@ -46,7 +46,8 @@ class Heads(nn.Module):
                 value = ((bounded - _origin(outcome)) / _steps(outcome)[0]).nan_to_num()
             values.append(value)
             weights.append(~label.isnan().expand_as(value) * outcome.loss_weight / outcome.outputs)
-        return Targets(torch.cat(values, -1), torch.cat(weights, -1) * rows.unsqueeze(-1))
+        each = 1 if rows is None else rows.unsqueeze(-1)
+        return Targets(torch.cat(values, -1), torch.cat(weights, -1) * each)
 
     def loss(self, logits: Tensor, targets: Targets) -> Tensor:
         """The weighted sum of the tasks' losses over all rows. logits [..., outputs]"""

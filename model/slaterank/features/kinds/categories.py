@@ -34,7 +34,11 @@ class Categories(Category, kw_only=True):
 
     @classmethod
     def glance(cls, column: str) -> str:
-        return f"{column}[1]"
+        return f"nullif({column}::VARCHAR, '[]')"
+
+    @classmethod
+    def members(cls, column: str) -> str:
+        return column
 
     @classmethod
     def fit(cls, column: str, rows: TrainingRows, earlier: Self | None) -> Self:

@@ -63,6 +63,11 @@ class Kind(msgspec.Struct, kw_only=True, dict=True):
         return column
 
     @classmethod
+    def members(cls, column: str) -> str:
+        """SQL for a list of them, where a value has parts that are counted apart."""
+        return f"[{cls.glance(column)}]"
+
+    @classmethod
     def fit(cls, column: str, rows: TrainingRows, earlier: Self | None) -> Self:
         """What an `earlier` one has learnt must keep its meaning, for a warm start."""
         raise NotImplementedError

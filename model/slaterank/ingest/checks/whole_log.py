@@ -129,7 +129,9 @@ def _leak(params: Params, side: Side, feature: Feature, task: str, frame: pd.Dat
         f"remove it from `features.{side}`{' unless it is known before ranking' * bool(is_amount)}."
     )
     fact = f"the feature does not give away {task}"
-    return Fact(fact, feature.name, score, None, GIVES_AWAY, problem, stops=bool(logged and not is_amount))
+    return Fact(
+        fact, feature.name, score, None, GIVES_AWAY, problem, stops=bool(logged and not is_amount)
+    )
 
 
 def _logs(params: Params) -> str:

@@ -61,7 +61,8 @@ class Source:
     def expect_column(self, name: str, key: str) -> None:
         if name not in self.columns:
             offered = ", ".join(map(repr, list(self.offered)[:NAMES_LISTED])) or "empty lines"
-            problem = f"{self.name} has no column `{name}`, only {offered}: correct `{key}`."
+            other = ", or set it to null if there are no users" * (key == "data.columns.user")
+            problem = f"{self.name} has no column `{name}`, only {offered}: correct `{key}`{other}."
             self.findings.refuse("the column exists", name, problem)
 
     def check(self, rules: Sequence[Rule], table: str | None = None) -> None:
