@@ -117,6 +117,17 @@ def test_a_sign_is_asked_for_unless_it_is_set(capsys):
     assert "score_weight" not in capsys.readouterr().out
 
 
+def test_a_column_that_may_be_an_outcome_is_asked_about_unless_candidates_are_set(capsys):
+    files = write_reactions("dislike")
+    logs = pd.read_csv("logs.csv")
+    logs.assign(x=np.random.default_rng(1).random(len(logs))).to_csv("logs.csv", index=False)
+    init("asked", *files)
+    assert "{x: number}" in capsys.readouterr().out.partition("First settle")[2]
+    assert params("asked").features.candidate == {}
+    init("told", *files, "--set", "features.candidate={x: number}")
+    assert "First settle" not in capsys.readouterr().out
+
+
 def test_a_folder_keeps_what_it_holds():
     Path(".gitignore").write_text("secret.env")
     init(".")

@@ -1,15 +1,15 @@
-"""Which columns are features, of what side and of what kind."""
+"""What kind of feature a column is."""
 
 from typing import NamedTuple
 
 from slaterank.config.schema import Kind, Side
-from slaterank.ingest.checks.leaks import GIVES_AWAY, telling
+from slaterank.features.kinds.vector import Vector
 from slaterank.ingest.files import values
 from slaterank.project.drafting import words
-from slaterank.project.drafting.roles import Roles
 from slaterank.project.drafting.sample import Column, Sample
 
 SEPARATORS = "|;,"
+FEW_VALUES = 20
 
 
 class LeftOut(NamedTuple):
@@ -19,7 +19,7 @@ class LeftOut(NamedTuple):
 def find_separator(sample: Sample, columns: list[Column]) -> str | None:
     """A mark that cuts many cells of a column into parts that recur more than the cells do."""
     for mark in SEPARATORS:
-        for column in (c for c in columns if not (c.is_number or c.is_bracketed or c.is_date)):
+        for column in filter(_may_be_cut, columns):
             if sample.value(f"avg(contains({column.sql}, '{mark}')::INT)") < 0.2:
                 continue
             [(parts,)] = sample.source.db.sql(f"""SELECT count(DISTINCT part) FROM (
@@ -30,46 +30,65 @@ def find_separator(sample: Sample, columns: list[Column]) -> str | None:
     return None
 
 
-def kind_of(sample: Sample, column: Column) -> Kind | LeftOut:
+def kind_of(sample: Sample, column: Column, side: Side) -> Kind | LeftOut:
     if column.mentions(words.OUTCOME) or column.is_named(words.OUTCOME):
         return LeftOut("its name suggests an outcome or a sum of outcomes")
     if column.distinct < 2:
         return LeftOut("it never varies")
-    if column.is_date or (column.is_epoch and column.mentions(words.TIME)):
-        return LeftOut("it is a time")
+    if is_time(sample, column):
+        if column.mentions(words.LATEST) and side in ("user", "item"):
+            return LeftOut("its name suggests a time that was set after the impressions")
+        return "time"
+    if column.is_number and not (column.is_flag or column.is_padded or column.mentions(words.CODE)):
+        return "number"
+    if (
+        column.is_fractional
+        and not column.is_number
+        and (size := _vector_size(sample, column)) != 1
+    ):
+        return "vector" if size else LeftOut("its lists of numbers differ in length")
+    if _is_named_as_text(column) or (side == "item" and column.is_named(words.ITEM_NAME)):
+        return "text"
     separator = sample.source.findings.form.list_separator
     if column.is_bracketed or find_separator(sample, [column]) == separator:
         return "categories"
-    if column.is_number and not (column.is_flag or column.is_padded or column.mentions(words.CODE)):
-        return "number"
-    if column.distinct > max(20, 0.8 * column.filled) or (
-        column.distinct == column.filled and column.mentions("name|title|email|description|url")
+    is_personal = column.mentions(words.PERSONAL)
+    if (
+        column.is_prose
+        and column.distinct > FEW_VALUES
+        and not _is_label(column)
+        and not is_personal
+    ):
+        return "text"
+    if column.distinct > max(FEW_VALUES, 0.8 * column.filled) or (
+        column.distinct == column.filled and is_personal
     ):
         return LeftOut("nearly every row has a value of its own")
     return "category"
 
 
-def side_of(logs: Sample, column: Column, roles: Roles, outcomes: list[Column]) -> Side | LeftOut:
-    """Only what the values show to precede ranking is a feature: all else may be an outcome."""
-    if roles.item and logs.is_steady(column, roles.item.sql):
-        return "item"
-    if roles.user and logs.is_steady(column, roles.user.sql):
-        return "user"
-    keys = roles.slate_keys
-    if keys and logs.is_steady(column, keys):
-        if any(_follows_slate(logs, column, keys, outcome) for outcome in outcomes):
-            return LeftOut("it tells whether the slate had an outcome")
-        return "context"
-    if keys and not logs.repeats(keys) and column.is_named(words.CONTEXT):
-        return "context"
-    if column.distinct < 2 and column.filled in (0, logs.rows):
-        return LeftOut("it never varies")
-    return LeftOut("it varies by impression; it may be a task, or data.columns.position")
+def is_time(sample: Sample, column: Column) -> bool:
+    """A number is one only if its name says so too: a long id reads as seconds since 1970."""
+    if not (column.is_date or (column.is_number and column.mentions(words.DATED))):
+        return False
+    instant = values.read_instant(sample.source, column.name, required=False).value
+    return sample.mostly(f"{instant} IS NOT NULL", f"NOT is_blank({column.sql})")
 
 
-def _follows_slate(logs: Sample, column: Column, keys: str, outcome: Column) -> bool:
-    value = values.read_number(logs.source, column.name).value if column.is_number else column.sql
-    frame = logs.source.db.sql(f"""SELECT min({value}) AS feature,
-        max(coalesce(as_flag({outcome.sql}), 0))::DOUBLE AS outcome
-        FROM {logs.source.table} GROUP BY {keys} ORDER BY hash({keys})""").df()
-    return telling(frame["feature"], frame["outcome"], binary=True) > GIVES_AWAY
+def _vector_size(sample: Sample, column: Column) -> int | None:
+    size = f"len({Vector.read(sample.source, column.name).value})"
+    usual = int(sample.value(f"mode({size})")) or 1
+    return usual if usual == 1 or sample.mostly(f"{size} = {usual}", f"{size} > 0") else None
+
+
+def _is_named_as_text(column: Column) -> bool:
+    return column.is_named(words.TEXT) and not (column.is_number or column.is_bracketed)
+
+
+def _is_label(column: Column) -> bool:
+    return column.mentions(f"{words.CATEGORY}|{words.CODE}")
+
+
+def _may_be_cut(column: Column) -> bool:
+    is_whole = column.is_number or column.is_bracketed or column.is_date or column.is_fractional
+    return not (is_whole or _is_named_as_text(column))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from slaterank.config.schema import SIDES, Kind, Side, Task
+from slaterank.ingest.files import values
 from slaterank.ingest.files.source import plain
 from slaterank.project.drafting.attributes import LeftOut
 from slaterank.project.drafting.sample import Column, Sample
@@ -15,6 +16,8 @@ COMMENT_COLUMN = 29
 YAML_WORDS = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
 ROLES = {
     "user": "the user",
+    "session": "the visit, for rows with no user",
+    "weight": "how many impressions a row stands for",
     "item": "the item",
     "time": "when the item was shown",
     "slate": "the slate",
@@ -47,7 +50,9 @@ class Sheet:
     patterns: dict[str, str]
     data: dict[str, object] = field(default_factory=dict)
     columns: dict[str, str | None] = field(default_factory=dict)
+    has_users: bool = True
     features: dict[Side, dict[str, Kind]] = field(default_factory=lambda: {s: {} for s in SIDES})
+    doubts: dict[str, Kind] = field(default_factory=dict)
     tasks: dict[str, Task] = field(default_factory=dict)
     split: dict[str, str] = field(default_factory=lambda: {"by": "time"})
     taken: dict[tuple[str, str], str] = field(default_factory=dict)
@@ -77,11 +82,24 @@ class Sheet:
             self.take(sample, column, f"left out: {kind.reason}")
         else:
             self.features[side].setdefault(column.name, kind)
+            if kind == "time":
+                sample.source.check(
+                    values.read_instant(sample.source, column.name, required=False).rules
+                )
             self.take(sample, column, f"a feature of the {side} ({kind})")
+
+    def doubt(self, sample: Sample, column: Column, kind: Kind) -> None:
+        self.doubts[column.name] = kind
+        self.take(sample, column, "left out: it varies by impression, and may be an outcome")
 
     def finish(self) -> Draft:
         if not self.tasks:
             self.unresolved.append("Set `tasks`, as in `click: {column: clicked, kind: binary}`.")
+        if self.doubts:
+            self.unresolved.append(
+                "Add to `features.candidate` those of these that are known before ranking; the "
+                f"files do not tell, so they are left out: {_scalar(self.doubts)}."
+            )
         taken = [(table, _scalar(name), meaning) for (table, name), meaning in self.taken.items()]
         taken.sort(key=lambda entry: list(self.patterns).index(entry[0]))
         findings = [f"{table}: {name}: {meaning}" for table, name, meaning in taken]
@@ -92,7 +110,10 @@ class Sheet:
 
     def _data(self) -> list[str]:
         lines = _section("data", {**self.patterns, **self.data})
-        lines.append("  columns:" if any(self.columns.values()) else "  columns: {}")
+        is_empty = self.has_users and not any(self.columns.values())
+        lines.append("  columns: {}" if is_empty else "  columns:")
+        if not self.has_users:
+            lines.append(_commented("    user: null", "the logs name no user: all are visitors"))
         for role, name in self.columns.items():
             entry = f"    {role}: {_scalar(name)}" if name else f"    # {role}: SET THIS"
             lines.append(_commented(entry, ROLES[role]))
@@ -128,7 +149,7 @@ def _commented(line: str, comment: str) -> str:
 def _scalar(value: object) -> str:
     """YAML on one line. Any text but a plain word is quoted."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_scalar(inner)}" for key, inner in value.items()) + "}"
+        return "{" + ", ".join(f"{_scalar(k)}: {_scalar(v)}" for k, v in value.items()) + "}"
     text = str(value)
     if re.fullmatch(r"[A-Za-z_][\w./-]*", text, re.ASCII) and text.lower() not in YAML_WORDS:
         return text

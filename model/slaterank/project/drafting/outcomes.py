@@ -15,17 +15,22 @@ MOST_LEVELS = 10
 STARS, LIKED_STARS = 5, 4
 
 
-def tasks_of_columns(sample: Sample, spare: Sequence[Column], roles: Roles | None) -> list[Task]:
-    """Yes-or-no outcomes come first, the commonest leading. `given` names a column here."""
+def tasks_of_columns(
+    sample: Sample, spare: Sequence[Column], roles: Roles | None, guess: bool = False
+) -> list[Task]:
+    """Yes-or-no outcomes come first, the commonest leading. `given` names a column here.
+
+    With `guess`, if no name is an outcome's, the one flag that varies by impression is taken.
+    """
     named = [c for c in spare if c.mentions(words.OUTCOME) or c.is_named(words.OUTCOME)]
     if roles and roles.slate_keys:  # a total over the slate is no outcome of one item
         named = [c for c in named if not sample.is_steady(c, roles.slate_keys)]
     unwanted = [
         c for c in spare if sign_of(c.name) < 0 and not (roles and _is_constant(sample, c, roles))
     ]
-    others = [c for c in spare if c not in unwanted]
+    others = [c for c in spare if c not in unwanted and not c.mentions(words.BEFORE_RANKING)]
     flags = [c for c in spare if c.is_flag and c in (*named, *unwanted)]
-    if roles and not any(c in others for c in named):
+    if guess and roles and not any(c not in unwanted for c in named):
         varying = (c for c in others if c.is_flag and not _is_constant(sample, c, roles))
         flags += filter(None, [only(varying)])
     flags.sort(key=lambda c: (not c.mentions("click.*"), -sample.value(f"sum(as_flag({c.sql}))")))

@@ -1,15 +1,16 @@
-"""Which columns of the logs are the user, the item, the time, the slate and the position."""
+"""Which columns of the logs are the user, the item, the time, the slate and so on."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from slaterank.config.data import Columns
 from slaterank.ingest.files import values
 from slaterank.ingest.files.lists import unfold_slates
 from slaterank.project.drafting import words
-from slaterank.project.drafting.sample import MOSTLY, Column, Sample
+from slaterank.project.drafting.sample import MOSTLY, SEVERAL, Column, Sample
 
 USUAL_SLATE_ITEMS = 500
+FEWEST_USERS = 20
 SLATE_SECONDS = 5  # the rows of one page view are stamped no further apart
 
 
@@ -18,15 +19,23 @@ class Roles:
     user: Column | None
     item: Column | None
     time: Column | None
+    session: Column | None = None
     slate: Column | None = None
     position: Column | None = None
+    weight: Column | None = None
+
+    @property
+    def person(self) -> str | None:
+        """SQL for the user or, where there is none, the session."""
+        keys = [role.sql for role in (self.user, self.session) if role]
+        return f"coalesce({', '.join(keys)})" if keys else None
 
     @property
     def slate_keys(self) -> str | None:
         """SQL for what the rows of a slate have in common."""
         if self.slate:
             return self.slate.sql
-        return f"{self.user.sql}, {self.time.sql}" if self.user and self.time else None
+        return f"{self.person}, {self.time.sql}" if self.person and self.time else None
 
 
 def only(candidates: Iterable[Column]) -> Column | None:
@@ -41,6 +50,7 @@ def find_id(logs: Sample, pattern: str, table: Sample | None) -> Column | None:
     keys = {c.name for c in table.columns if c.distinct == table.rows} if table else set()
     return (
         only(named)
+        or only(c for c in named if c.mentions("ids?") and not c.is_named(words.ANONYMOUS))
         or only(c for c in named if c.mentions("ids?"))
         or only(c for c in named or candidates if c.name in keys)
     )
@@ -63,20 +73,36 @@ def find_time(sample: Sample) -> Column | None:
 
 
 def find_roles(logs: Sample, known: Roles, declared: Columns, unfolded: bool) -> Roles:
-    """Add the slate and the position."""
+    """Add the session, the slate, the position and the weight."""
     spare = [c for c in logs.columns if c not in (known.user, known.item, known.time)]
-    slates = [c for c in spare if c.filled > 0.9 * logs.rows and _groups_rows(logs, known, c)]
-    named = [c for c in spare if c.is_named(words.SLATE) and _is_id(logs, c)]
-    slate = (
-        logs.named(declared.slate)
-        or only(c for c in slates if c.is_named(words.SLATE))
-        or (None if unfolded else max(slates, key=lambda c: c.distinct, default=None))
-        or only(named)
-    )
+    session = logs.named(declared.session) or only(c for c in spare if c.is_named(words.SESSION))
+    if _has_visitors(logs, known):
+        session = session or only(c for c in spare if c.is_named(words.ANONYMOUS))
+    known, spare = replace(known, session=session), [c for c in spare if c != session]
+    slate = logs.named(declared.slate) or _find_slate(logs, known, spare, unfolded)
+    known = replace(known, slate=slate)
     position = only(c for c in spare if c.is_number and c.is_named(words.POSITION))
-    return Roles(
-        known.user, known.item, known.time, slate, logs.named(declared.position) or position
+    weight = only(c for c in spare if c.is_number and c.is_named(words.WEIGHT))
+    return replace(
+        known,
+        session=session or only(c for c in spare if _is_visit(logs, known, c)),
+        position=logs.named(declared.position) or position,
+        weight=logs.named(declared.weight) or weight,
     )
+
+
+def may_be_user(logs: Sample, known: Roles, column: Column) -> bool:
+    """By its name, or as many recurring codes that belong neither to an item nor to the clock."""
+    if column.is_named(words.USER):
+        return column.distinct > 1
+    if column.is_date or column.is_fractional or column.is_named(f"{words.CLOCK}|{words.TEXT}"):
+        return False
+    if column.distinct < FEWEST_USERS or not logs.repeats(column.sql):
+        return False
+    if known.slate_keys and logs.repeats(known.slate_keys):
+        return logs.is_steady(column, known.slate_keys)
+    explained = column.mentions(f"{words.OUTCOME}|{words.BEFORE_RANKING}")
+    return not (explained or (known.item and logs.is_steady(column, known.item.sql)))
 
 
 def unfold_if_listed(logs: Sample, item: Column) -> bool:
@@ -98,6 +124,36 @@ def unfold_if_listed(logs: Sample, item: Column) -> bool:
     return True
 
 
+def _find_slate(logs: Sample, known: Roles, spare: list[Column], unfolded: bool) -> Column | None:
+    slates = [c for c in spare if c.filled > 0.9 * logs.rows and _groups_rows(logs, known, c)]
+    slate = (
+        only(c for c in slates if c.is_named(words.SLATE))
+        or (None if unfolded else max(slates, key=lambda c: c.distinct, default=None))
+        or only(c for c in spare if c.is_named(words.SLATE) and _is_id(logs, c))
+    )
+    if slate or not (known.session and known.slate_keys) or logs.repeats(known.slate_keys):
+        return slate
+    return known.session if _groups_rows(logs, known, known.session) else None  # it is a page view
+
+
+def _has_visitors(logs: Sample, known: Roles) -> bool:
+    return bool(known.user and known.user.filled < logs.rows)
+
+
+def _is_visit(logs: Sample, known: Roles, column: Column) -> bool:
+    """Whether visitors have it too, and each of its values is some slates of one user."""
+    if not (known.user and known.slate_keys and _has_visitors(logs, known)):
+        return False
+    if column.is_date or column.is_fractional or column.is_prose or column.is_named(words.TEXT):
+        return False
+    return (
+        column.filled >= MOSTLY * logs.rows
+        and column.distinct > known.user.distinct
+        and logs.group_size(column.sql) >= SEVERAL * logs.group_size(known.slate_keys)
+        and logs.is_steady(known.user, column.sql, across=known.slate_keys)
+    )
+
+
 def _is_id(logs: Sample, column: Column) -> bool:
     """Many values, and several rows to each: neither a page number nor a row number."""
     is_key = column.mentions("id|uuid|key|view|slate")
@@ -106,9 +162,9 @@ def _is_id(logs: Sample, column: Column) -> bool:
 
 def _groups_rows(logs: Sample, known: Roles, column: Column) -> bool:
     """Whether each of its values is one user at one moment."""
-    if not (known.user and known.time and logs.repeats(column.sql)) or column.is_date:
+    if not (known.person and known.time and logs.repeats(column.sql)) or column.is_date:
         return False
-    shared = logs.group_size(column.sql) > logs.group_size(f"{column.sql}, {known.user.sql}")
+    shared = logs.group_size(column.sql) > logs.group_size(f"{column.sql}, {known.person}")
     if shared or column.mentions(f"{words.OUTCOME}|{words.TIME}"):
         return False
     time = values.read_time(logs.source, known.time.name).value

@@ -8,6 +8,9 @@ USER = (
     "(anonymous|anon)?(u|user|customer|shopper|visitor|member|account|reader|viewer|listener|"
     f"client|buyer|person|profile|student|learner|player|subscriber|guest|seeker|diner){_ID}"
 )
+SESSION = f"(user|web|app|browser)?(session|sess|visit){_ID}|sid"
+ANONYMOUS = f"(anonymous|anon)(user)?{_ID}|(visitor|guest|cookie){_ID}|(device|browser|client)id"
+WEIGHT = "(neg|negative)?((down|sub)?sampl(e|ing)|row|instance|example|importance|training)weight"
 ITEM = (
     "(shown|displayed|ranked|recommended)?(i|item|product|sku|article|movie|film|video|track|song|"
     "listing|content|doc|document|post|story|book|asin|job|course|recipe|ad|offer|hotel|game|"
@@ -16,6 +19,13 @@ ITEM = (
 SLATE = f"(slate|request|req|pageview|page|view|ranking|impression|search|list|feed|carousel){_ID}"
 SHOWN = "(shown|show|impression|served|displayed|request|view|viewed|event)(at|time|ts|timestamp)"
 TIME = "time|timestamp|ts|date|datetime|at|when|epoch|day|updated|since|from"
+CLOCK = (
+    "(log|event|request|server|shown|impression|utc|is)?(date|dt|ds|time|timestamp|ts|datetime|"
+    "year|month|week|day|weekday|weekend|dow|hour|hourmin|hhmm|minute)(of(day|week|month|year))?"
+    "(utc|ms)?"
+)
+DATED = f"{TIME}|dt|on|created|published|listed|released?|posted|uploaded|joined|registered|signup"
+LATEST = "last|latest|recent|updated?|modified|deleted|removed|churn(ed)?|cancell?ed|closed"
 POSITION = "(item|slate|list|display)?(position|pos|slot|rank|place|tile|card)s?(index|idx)?"
 EVENT_TYPE = "(event|action|interaction)?(type|name|kind)|event|action|interaction"
 SHOWING = "(?i)impressions?|shown?|served?|displayed"
@@ -46,11 +56,26 @@ UNWANTED = (
 )
 NEGATION = "not?|non|never|dont|didnt|without|undo"
 
+BEFORE_RANKING = (
+    "retrieval|retriever|recall|generator|source|bm|ann|knn|cf|cosine|similarity|sim|affinity|"
+    "match|distance|dist|km|miles|eta|price|discount(ed)?|fee|shipping|bid|promo(ted|tion)?|"
+    "sponsored|boost(ed)?|stock|available|availability"
+)
+AFTER_RANKING = (
+    "stay|watch(ed)?|scroll(ed)?|hover(ed)?|comment(ed)?|forward(ed)?|enter(ed)?|paid|charged|"
+    "final|actual|winning|clearing|redeemed|used|quantity|qty"
+)
+RANKER_OUTPUT = "propensity|pscore"
+
 CONTEXT = (
     "device|platform|os|browser|app|country|locale|language|surface|placement|channel|referrer|"
-    "daypart|hour|weekday"
+    "daypart|pagetype"
 )
-CODE = "id|code|zip|zipcode|postcode|key|type|category|group|class|segment"
+QUERY = "q|.*query(text|string)?|search(terms?|text|string|phrase)?|keyword"
+TEXT = f"{QUERY}|.*(title|headline|description|summary|abstract|caption|snippet)|desc|text|body|bio"
+ITEM_NAME = f"({ITEM})?name"
+PERSONAL = "name|email|phone|address|url"
+CODE = "id|code|zip|zipcode|postcode|key|type|category|group|class|segment|tag"
 CATEGORY = "category|categories|genres?|aisle|section|department|topic|type"
 
 

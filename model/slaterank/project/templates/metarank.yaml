@@ -5,7 +5,7 @@ data:
   reader: metarank
   impressions:               # a file, a folder or a glob of events
 
-features:                    # kinds: category, categories (a list), number
+features:                    # kinds: category, categories, number, text, vector, time
   user: {}
   item:
     genres: categories

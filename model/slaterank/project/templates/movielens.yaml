@@ -6,7 +6,7 @@ data:
   impressions:               # the folder ml-1m or its zip; left empty, it is downloaded
   slate_size: 20             # each user's ratings are cut into slates of this many
 
-features:                    # kinds: category, categories (a list), number
+features:                    # kinds: category, categories, number, text, vector, time
   user: {gender: category, age: category, occupation: category, zip_region: category}
   item: {genres: categories, year: number}
   context: {}
