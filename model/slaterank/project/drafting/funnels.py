@@ -14,7 +14,7 @@ CHANCE = 1e-4  # the most that unrelated outcomes may look like a funnel
 
 def chain(tasks: Mapping[str, Task], labels: pd.DataFrame) -> dict[str, Task]:
     """Give each binary task the rarest of the commoner outcomes that it implies."""
-    had = {name: labels[name] == 1 for name in labels if tasks[name].kind == "binary"}
+    had = {n: labels[n] == 1 for n, task in tasks.items() if task.kind == "binary" and n in labels}
     steps = sorted((n for n in had if sign_of(tasks[n].column) >= 0), key=lambda n: had[n].sum())
     chained = dict(tasks)
     for name, cases in had.items():

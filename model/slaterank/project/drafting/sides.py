@@ -103,7 +103,7 @@ class Evidence:
             groups = self.logs.series(f"hash({keys})")
             feature, labels = feature.groupby(groups).first(), labels.groupby(groups).max()
         return max(
-            (telling(feature, y, binary=y.dropna().isin([0, 1]).all()) for _, y in labels.items()),
+            (telling(feature, y, binary=set(y.dropna()) <= {0, 1}) for _, y in labels.items()),
             default=0,
         )
 
