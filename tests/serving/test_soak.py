@@ -83,7 +83,6 @@ def test_twenty_kills_lose_and_double_no_acknowledged_event(site):
             time.sleep(draw.uniform(0, 0.3))
             site.process.kill()
         site.wait_until(lambda family=family: not any(map(is_running, family)))
-        site.stop()
     with closing(sqlite3.connect(site.project.feedback / "log.sqlite")) as log:
         stored = Counter(
             json.loads(e)["slate_id"] for (e,) in log.execute("SELECT event FROM events")

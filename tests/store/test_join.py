@@ -6,6 +6,7 @@ import pytest
 from feast import FeatureStore, FeatureView, Field, FileSource
 from feast.types import Int64, String
 
+from slaterank import database
 from slaterank.config import load_params
 from slaterank.store import parts
 from slaterank.store.join import join_training_set
@@ -74,7 +75,9 @@ def test_small_parts_hold_the_same_rows_and_the_same_bytes_each_time(logs, plain
         assert plain(list(joined(project))) == plain(list(whole))
     assert len(whole[1]) == len(rows)
     assert (
-        len(parts.parts(project.joined_slates)) == len(parts.parts(project.joined_impressions)) > 2
+        len(database.parts(project.joined_slates))
+        == len(database.parts(project.joined_impressions))
+        > 2
     )
     one, other = (
         [f.read_bytes() for f in sorted(p.root.glob("artifacts/*/*/*"))] for p in projects
@@ -87,7 +90,7 @@ def test_short_slates_with_long_histories_make_smaller_parts(logs, monkeypatch):
     rows = [logs.slate(f"{user}{n}", user, n, {"a": None})[0] for user in "uv" for n in range(30)]
     for recent, count in ((3, 1), (30, 2)):
         project = logs.project(rows, **{"features.history.recent_items": recent})
-        assert len(parts.parts(project.stage("features") / "user_history")) == count
+        assert len(database.parts(project.stage("features") / "user_history")) == count
 
 
 def test_a_schema_without_attributes_has_all_five_views(logs):

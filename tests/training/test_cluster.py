@@ -9,6 +9,8 @@ from slaterank.training.cluster import torchrun
 from slaterank.training.scoring import score_rows
 from slaterank.training.tuning import Job
 
+pytestmark = pytest.mark.slow
+
 # 7 slates a batch and process: the last batch is short, and one process would lack a batch.
 MODEL = Model(hidden=[16], epochs=4, batch_size=84, precision="float32")
 
@@ -20,8 +22,6 @@ from slaterank.config.model import Model
 from slaterank.training.cluster import join_cluster
 from slaterank.training.dataset import Dataset
 from slaterank.training.recipe import train
-
-pytestmark = pytest.mark.slow
 
 with join_cluster(torch.device("cpu")) as cluster:
     data, model = Dataset.load(Path(sys.argv[1])), Model.model_validate_json(sys.argv[3])
