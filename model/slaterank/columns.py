@@ -7,7 +7,7 @@ USER: Final = "user_id"
 ITEM: Final = "item_id"
 POSITION: Final = "position"  # 0, 1, 2, ... within a slate
 SHOWN_AT: Final = "shown_at"  # one instant per slate
-KNOWN_AT: Final = "known_at"  # when the last of a slate's outcomes was known
+KNOWN_AT: Final = "known_at"  # when an outcome was known; of a slate, the last of them
 STAMP: Final = "event_timestamp"  # a feature row is in force from this instant, inclusive
 SPLIT: Final = "split"
 
@@ -25,7 +25,10 @@ TEST: Final = "test"
 SPLITS: Final = (TRAIN, VALID, TEST)
 
 RECENT_ITEMS: Final = "recent_items"  # oldest first
-RECENT_CATEGORIES: Final = "recent_categories"  # of those items when shown; "" where unknown
+RECENT_CATEGORIES: Final = "recent_categories"  # a name that format 1 took
+EVENTS: Final = "history__events"  # a user's last impressions, packed
+COUNTED_AT: Final = "counters__at"  # the time, in seconds, to which an item's counters have faded
+GROUP: Final = "~group:"  # starts the key of the counters of all items that share a value
 SLATE_ITEMS: Final = "slate_items"
 SLATE_CATEGORIES: Final = "slate_categories"
 
@@ -39,6 +42,16 @@ def user_key(user: str | None, session: str | None, slate: str = "") -> str:
 def label(task: str) -> str:
     """A task's outcome; null where it was not observed, such as watch time without a click."""
     return f"label_{task}"
+
+
+def before(task: str) -> str:
+    """The outcome before it changed to the `label`."""
+    return f"before__{task}"
+
+
+def split(task: str) -> str:
+    """The split of a task that has to wait for its outcomes."""
+    return f"split__{task}"
 
 
 def prediction(task: str) -> str:
@@ -63,3 +76,13 @@ def count(side: str, task: str) -> str:
 def rate(side: str, task: str) -> str:
     """The mean of those outcomes; null while there are none."""
     return f"{side}_{task}_rate"
+
+
+def weight(side: str, task: str) -> str:
+    """The sum of those outcomes' weights."""
+    return f"{side}__{task}_weight"
+
+
+def total(side: str, task: str) -> str:
+    """The weighted sum of those outcomes."""
+    return f"{side}__{task}_total"

@@ -7,8 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
+import pyarrow.parquet as pq
 
 MEMORY_LIMIT = "2GB"
+ROW_GROUP = 30_000
 
 
 @contextmanager
@@ -49,3 +51,11 @@ def part(folder: Path, number: int) -> Path:
 def parts(folder: Path) -> list[Path]:
     """The files of a table that is kept as a folder."""
     return sorted(folder.glob("part-*.parquet"))
+
+
+def write_parquet(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
+    """In batches of one size, so that the bytes do not depend on DuckDB's threads."""
+    batches = rows.to_arrow_reader(ROW_GROUP)
+    with pq.ParquetWriter(path, batches.schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)

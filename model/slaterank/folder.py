@@ -66,9 +66,14 @@ class Project:
         return self.stage("ingest") / "impressions.parquet"
 
     @property
-    def outcome_ranges(self) -> Path:
-        """The credible outcomes of each task, as JSON."""
-        return self.stage("ingest") / "ranges.json"
+    def history(self) -> Path:
+        """Each impression as it stood at each time when it changed, in the order of its user."""
+        return self.stage("ingest") / "history.parquet"
+
+    @property
+    def ingested(self) -> Path:
+        """How far the feedback was read, and the credible outcomes of each task, as JSON."""
+        return self.stage("ingest") / "read.json"
 
     @property
     def fed_slates(self) -> Path:
@@ -93,6 +98,11 @@ class Project:
     def joined_items(self) -> Path:
         """The items' attributes, once for each time that they changed. Impressions name a row."""
         return self.stage("dataset") / "items.parquet"
+
+    @property
+    def joined_history(self) -> Path:
+        """The pieces of the same names with those users' `history`, which slates point into."""
+        return self.stage("dataset") / "history"
 
     @property
     def encoded(self) -> Path:

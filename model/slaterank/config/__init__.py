@@ -30,6 +30,11 @@ class Params(Schema):
         return self.split.by != "row" if wanted is None else wanted
 
     @property
+    def uses_crosses(self) -> bool:
+        wanted = self.features.history.crosses
+        return self.uses_statistics if wanted is None else wanted
+
+    @property
     def as_schema(self) -> Schema:
         """The features and tasks alone, which name no file and can travel in an archive."""
         return Schema(features=self.features, tasks=self.tasks)

@@ -11,6 +11,7 @@ from pydantic import (
     model_validator,
 )
 
+from slaterank.config.duration import Duration
 from slaterank.config.limits import MAX_SLATE_ITEMS
 from slaterank.config.news import News
 from slaterank.config.section import Section
@@ -105,6 +106,9 @@ class Data(Section):
     """What a row of the logs is. A `slate` has lists of items and outcomes."""
     slate_size: int | None = Field(default=None, ge=1, le=MAX_SLATE_ITEMS)
     """For ratings with no slates: cut each user's rows, in order of time, into this many."""
+    window: Duration | None = None
+    """How far back from the newest impression to train, such as `90d`. Older feedback is deleted.
+    Unset keeps all."""
     columns: Columns = Columns()
     format: Format = Format()
     expectations: list[Expectation] = []

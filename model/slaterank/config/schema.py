@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from slaterank import columns
+from slaterank.config.duration import Duration
 from slaterank.config.section import Section
 
 
@@ -45,10 +46,17 @@ class History(Section):
     unless `split.by` is `row`: there they let it work out its training labels, and it overfits."""
     recent_items: int = Field(default=30, ge=0, le=200)
     """How many of the user's last items, with their outcomes, the model attends to."""
-    snapshot_minutes: PositiveInt = 60
-    """How often the counts and rates of items are brought up to date."""
+    impressions: int = Field(default=200, ge=1, le=1000)
+    """How many of the user's last impressions each candidate is held against."""
+    positives: int = Field(default=50, ge=0, le=1000)
+    """How many of the last that had a positive outcome are kept beside those."""
+    crosses: bool | None = None
+    """Whether the model sees those comparisons, and the fading counters of items and their
+    categories. By default, as `statistics`."""
+    snapshot_minutes: PositiveInt = 5
+    """How often the counters of items are brought up to date."""
     visit_minutes: PositiveInt = 120
-    """How long the history of a visitor's session outlasts their last action."""
+    """How long the history of a visitor's session outlasts their last slate."""
 
 
 class Features(Section):
@@ -78,6 +86,9 @@ class Task(Section):
     given: str | None = None
     """A binary task without which this one is not observed, as a click is for a cart. It may have
     a `given` of its own."""
+    within: Duration | None = None
+    """How long after a showing the outcome may come, such as `3d`. Until then it is unobserved,
+    and a later one labels nothing."""
     threshold: float | None = None
     """For a binary task on a column of numbers: the least value that is positive."""
     loss_weight: NonNegativeFloat = 1.0
@@ -107,6 +118,13 @@ class Schema(Section):
         while (given := self.tasks[chain[-1] if chain else name].given) and given not in chain:
             chain.append(given)
         return chain
+
+    @property
+    def delayed(self) -> list[str]:
+        """The tasks that wait for a `within`, their own or that of a step before them."""
+        return [
+            n for n in self.tasks if any(self.tasks[t].within for t in (n, *self.conditions(n)))
+        ]
 
     @cached_property
     def attributes(self) -> dict[Side, list[Feature]]:

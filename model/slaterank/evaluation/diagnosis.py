@@ -33,7 +33,9 @@ IDS = [columns.SLATE, columns.USER, columns.ITEM, columns.POSITION]
 def predicted_rows(project: Project) -> Iterator[pa.Table]:
     """The test rows in pieces, scored through the inference path: no slate and no position."""
     data, objective = Dataset.load(project.encoded), _trained(project)
-    scored = score_rows(objective.predict, Batches(data, columns.TEST, objective.heads), data)
+    scored = score_rows(
+        objective.predict, Batches(data, columns.TEST, objective.heads), data, columns.TEST
+    )
     predictions, layout = objective.heads(scored.logits), data.encoder.layout
     score = Score(layout.outcomes, load_params(project.params_file).score_weights)
     rows = scored.rows.numpy()

@@ -30,6 +30,7 @@ from slaterank.simulation.feed import SLATE_SIZE
 from slaterank.simulation.visits import schedule
 from slaterank.simulation.world import LATER_DAYS, LOGGED_DAYS, World
 from slaterank.store import feast_views
+from slaterank.store.feedback.reports import reports_of
 from slaterank.store.in_memory import SnapshotFeatures
 from slaterank.training.recipe import train_model
 from slaterank.training.tuning import Job
@@ -55,16 +56,17 @@ class Store:
 
     def __init__(self, project: Project, params: Params, world: World) -> None:
         self._scratch, self._params = project.state, params
-        self.features = SnapshotFeatures(project, now=START)
+        self.features = SnapshotFeatures(project)
         self._add_newcomers("user", *(logs.user_table(world, d) for d in (LOGGED_DAYS, LATER_DAYS)))
         self._add_newcomers("item", *(logs.item_table(world, d) for d in (LOGGED_DAYS, LATER_DAYS)))
 
-    def add(self, impressions: pa.Table, now: datetime) -> None:
+    def add(self, impressions: pa.Table) -> None:
         """Take in rows in the format of the logs, as `slaterank feedback` reads them."""
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             file = Path(folder) / "feedback.parquet"
             pq.write_table(impressions, file)
-            self.features.add(pa.concat_tables(read_feedback(file, self._params, KINDS)), now)
+            rows = pa.concat_tables(read_feedback(file, self._params, KINDS))
+        self.features.add(reports_of(rows, self._params))
 
     def _add_newcomers(self, side: Side, logged: pa.Table, everyone: pa.Table) -> None:
         names = {feature.name: feature.column for feature in self._params.attributes[side]}
@@ -101,7 +103,7 @@ class Service:
         return [item.item_id for item in ranking.items]
 
     def learn(self, impressions: pa.Table, now: datetime) -> None:
-        self._store.add(impressions, now)
+        self._store.add(impressions)
         self._now = now
         self._ranker.refresh()
 
@@ -115,7 +117,7 @@ class Service:
 def _item_changes(store: Store, experiment: Experiment) -> dict[datetime, list[pa.Table]]:
     changes = {START: list(store.features.changed_items())}
     for impressions, now in experiment.traffic():
-        store.add(impressions, now)
+        store.add(impressions)
         changes[now] = list(store.features.changed_items())
     return changes
 

@@ -101,7 +101,9 @@ def _run(job: Job, folder: Path) -> Run:
     if not path.exists():
         fitted, data = job.fit(), Dataset.load(job.encoded)
         heads = fitted.objective.heads
-        scored = score_rows(fitted.objective.predict, Batches(data, columns.TEST, heads), data)
+        scored = score_rows(
+            fitted.objective.predict, Batches(data, columns.TEST, heads), data, columns.TEST
+        )
         test = {outcome.name: scored.metric(heads, n) for n, outcome in enumerate(heads.outcomes)}
         run = Run(test, sum(epoch.seconds for epoch in fitted.curve), len(fitted.curve))
         path.with_suffix(".draft").write_bytes(msgspec.json.encode(run))

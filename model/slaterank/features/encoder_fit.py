@@ -15,14 +15,17 @@ from slaterank.config.schema import Feature, Features, Side, Task
 from slaterank.database import connect, identifier, parts, scan
 from slaterank.errors import SlaterankError
 from slaterank.features.builtin import Id, Moment, Rate
+from slaterank.features.counters import counted_groupings
 from slaterank.features.encoding import Encoder, values_of
+from slaterank.features.history import HistoryRules
 from slaterank.features.kinds import KINDS, category_of
 from slaterank.features.kinds.kind import Kind
 from slaterank.features.kinds.number import Number
-from slaterank.features.layout import PADDING, Outcome
+from slaterank.features.layout import PADDING, CrossLayout, Outcome
 from slaterank.folder import Project
 
 SAMPLE_ROWS = 200_000  # behind the scales of numbers and of outcomes
+MOST_KEYS = 3  # of a list of categories, that are compared with those of past items
 REACH = 10  # times the 99th percentile of the labels' distances from their median
 
 
@@ -42,7 +45,7 @@ def fit_encoder(project: Project, params: Params, earlier: Encoder | None = None
             SELECT {columns.ITEM_ROW}, count(*) AS "#rows" FROM shown GROUP BY ALL;
             CREATE VIEW versions AS FROM profiles JOIN showings USING ({columns.ITEM_ROW})
         """)
-        outcomes = [_outcome(db, name, task) for name, task in params.tasks.items()]
+        outcomes = [_outcome(db, n, task, n in params.delayed) for n, task in params.tasks.items()]
         fitting, declared = _Fitting(params, outcomes, earlier), params.attributes
         slates = _Rows(db, params.features, "slates", "slate_id")
         shown = _Rows(db, params.features, "shown", "slate_id, item_id")
@@ -59,7 +62,15 @@ def fit_encoder(project: Project, params: Params, earlier: Encoder | None = None
             *fitting.statistics("item", shown),
         ]
         candidate = fitting.declared(declared["candidate"], shown)
-    category = category_of(params)
+    category, grouping = category_of(params), {f.column for f in counted_groupings(params)}
+    crossed = {f.column: min(f.codes, MOST_KEYS) for f in item if f.column in grouping}
+    crosses = CrossLayout([1, *crossed.values()], len(HistoryRules(params).context))
+    if (
+        earlier
+        and earlier.crosses
+        and (earlier.crossed, earlier.layout.outputs) == (crossed, [o.outputs for o in outcomes])
+    ):
+        crosses = earlier.crosses if earlier.crosses.context == crosses.context else crosses
     return Encoder(
         user=_placed(user),
         item=_placed(item),
@@ -68,6 +79,8 @@ def fit_encoder(project: Project, params: Params, earlier: Encoder | None = None
         category=1 + declared["item"].index(category) if category else None,
         recent=params.features.history.recent_items,
         outcomes=outcomes,
+        crossed=crossed,
+        crosses=crosses if params.uses_crosses else None,
     )
 
 
@@ -138,9 +151,10 @@ def _placed(fields: list[Kind]) -> list[Kind]:
     return fields
 
 
-def _outcome(db: DuckDBPyConnection, name: str, task: Task) -> Outcome:
+def _outcome(db: DuckDBPyConnection, name: str, task: Task, delayed: bool) -> Outcome:
     label = identifier(columns.label(name))
-    observed = f"FROM shown WHERE {label} IS NOT NULL"
+    own = f" AND {columns.split(name)} = '{columns.TRAIN}'" * delayed
+    observed = f"FROM shown WHERE {label} IS NOT NULL{own}"
     sample = db.sql(f"""SELECT {label} AS label, coalesce({columns.WEIGHT}, 1) AS weight {observed}
         ORDER BY hash(slate_id, item_id) LIMIT {SAMPLE_ROWS}""").fetchnumpy()
     values, weights = (np.asarray(sample[key]) for key in ("label", "weight"))

@@ -8,16 +8,14 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from slaterank import columns
 from slaterank.features import format1
 from slaterank.features.builtin import Id, Moment, Rate
 from slaterank.features.kinds import KINDS
-from slaterank.features.kinds.category import Category
 from slaterank.features.kinds.kind import Codes, Floats, Kind, Values
-from slaterank.features.layout import PADDING, Layout, Outcome, SideLayout
+from slaterank.features.layout import PADDING, CrossLayout, Layout, Outcome, SideLayout
 from slaterank.features.source import Row
 
 FILE = "encoder.json"
@@ -28,15 +26,6 @@ BUILT_IN: dict[str, type[Kind]] = {"id": Id, "moment": Moment, "rate": Rate, "bi
 class Encoded(NamedTuple):
     codes: Codes  # [rows, codes]
     floats: Floats  # [rows, floats]
-
-
-class UserInputs(NamedTuple):
-    """The user side of some slates or requests. Recent items run from the newest back."""
-
-    user: Codes  # [slates, codes]
-    user_floats: Floats  # [slates, floats]
-    recent: Codes  # [slates, recent, 1 or 2]: rows of the item table, for the id and the category
-    recent_outcomes: Floats  # [slates, recent, tasks]; NaN where there is none
 
 
 class Side:
@@ -100,6 +89,8 @@ class Encoder(msgspec.Struct, dict=True):
     category: int | None  # which item field
     recent: int
     outcomes: list[Outcome]
+    crossed: dict[str, int] = {}  # the item attributes that history is compared by, and their keys
+    crosses: CrossLayout | None = None
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -107,7 +98,8 @@ class Encoder(msgspec.Struct, dict=True):
         saved = saved if "candidate" in saved else format1.upgraded(saved)
         for side in SIDES:
             saved[side] = [msgspec.convert(field, kinds[field["kind"]]) for field in saved[side]]
-        return cls(**saved | {"outcomes": msgspec.convert(saved["outcomes"], list[Outcome])})
+        saved["outcomes"] = msgspec.convert(saved["outcomes"], list[Outcome])
+        return cls(**saved | {"crosses": msgspec.convert(saved.get("crosses"), CrossLayout | None)})
 
     def save(self, folder: Path) -> None:
         names = {kind: name for name, kind in (KINDS | BUILT_IN).items()}
@@ -127,7 +119,7 @@ class Encoder(msgspec.Struct, dict=True):
     def layout(self) -> Layout:
         user, item, candidate = (self.sides[side].layout for side in SIDES)
         category = self.category and sum(field.codes > 0 for field in self.item[: self.category])
-        return Layout(user, item, candidate, category, self.recent, self.outcomes)
+        return Layout(user, item, candidate, category, self.recent, self.outcomes, self.crosses)
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -145,51 +137,8 @@ class Encoder(msgspec.Struct, dict=True):
         labels = [values_of(table, columns.label(outcome.name)) for outcome in self.outcomes]
         return np.stack([label.astype(np.float32) for label in labels], axis=1)
 
-    def users(self, table: pa.Table) -> UserInputs:
-        def last(name: str, kind: pa.DataType, convert: Any, fill: float) -> NDArray[Any]:
-            held = name in table.column_names
-            lists = table[name].combine_chunks() if held else pa.nulls(len(table))
-            return _last(lists.cast(pa.list_(kind)), convert, self.recent, fill)
-
-        def look_up(field: Category, values: pa.Array) -> Codes:
-            distinct = values.dictionary_encode("encode")
-            rows = np.array(field.look_up(distinct.dictionary.to_pylist()), np.int32)
-            return rows.take(np.asarray(distinct.indices))
-
-        recent = [
-            last(name, pa.string(), lambda values, field=field: look_up(field, values), PADDING)
-            for name, field in self._recent
-        ]
-        outcomes = [
-            last(columns.recent(o.name), pa.float32(), lambda v: v.to_numpy(False), np.nan)
-            for o in self.outcomes
-        ]
-        user = self.sides["user"].of_table(table)
-        return UserInputs(*user, np.stack(recent, axis=2), np.stack(outcomes, axis=2))
-
-    def one_user(self, row: Row) -> UserInputs:
-        """What `users` gives for a table of this one row, without the cost of making a table."""
-
-        def last(name: str) -> Any:
-            return (row.get(name) or [])[: -self.recent - 1 : -1]
-
-        recent = np.full((1, self.recent, len(self._recent)), PADDING, np.int32)
-        for slot, (name, field) in enumerate(self._recent):
-            codes = field.look_up(last(name))
-            recent[0, : len(codes), slot] = codes
-        outcomes = np.full((1, self.recent, len(self.outcomes)), np.nan, np.float32)
-        for slot, outcome in enumerate(self.outcomes):
-            values = last(columns.recent(outcome.name))
-            outcomes[0, : len(values), slot] = values
-        user = self.sides["user"].of_values(lambda name: (row.get(name),), 1)
-        return UserInputs(*user, recent, outcomes)
-
-    @cached_property
-    def _recent(self) -> list[tuple[str, Category]]:
-        fields = {columns.RECENT_ITEMS: self.item[0]}
-        if self.category is not None:
-            fields[columns.RECENT_CATEGORIES] = self.item[self.category]
-        return [(name, field) for name, field in fields.items() if isinstance(field, Category)]
+    def one_user(self, row: Row) -> Encoded:
+        return self.sides["user"].of_values(lambda name: (row.get(name),), 1)
 
 
 def values_of(table: pa.Table, name: str) -> NDArray[Any]:
@@ -199,13 +148,3 @@ def values_of(table: pa.Table, name: str) -> NDArray[Any]:
     if pa.types.is_timestamp(table[name].type):
         return np.asarray(table[name].cast(pa.int64()).to_numpy() / 1e6)
     return np.asarray(table[name].to_numpy())
-
-
-def _last(
-    lists: pa.Array, convert: Callable[[pa.Array], NDArray[Any]], width: int, fill: float
-) -> NDArray[Any]:
-    """The last values of each list, converted and from the end back: [lists, width]"""
-    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()[:, None]
-    values, steps = convert(lists.flatten()), np.arange(width)
-    places = np.where(steps < lengths, lengths.cumsum(axis=0) - 1 - steps, -1)
-    return np.append(values, values.dtype.type(fill))[places]

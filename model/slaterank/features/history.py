@@ -1,186 +1,251 @@
-"""History features, written once. DuckDB and Spark run this SQL, offline and for live updates.
+"""A user's history: their last impressions as they stand now, and their lifetime totals."""
 
-Every query reads a relation with the columns of `Project.impressions`. A row of the result is
-stamped after all that went into it was known, so no slate sees its own outcomes.
-"""
+import math
+import time
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from typing import NamedTuple
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from slaterank import columns
-from slaterank.config.schema import Schema, Side
-from slaterank.config.section import Section
-from slaterank.features.kinds import KINDS, category_of
-from slaterank.ingest.outliers import Ranges
+from slaterank.config.schema import Schema
+from slaterank.features.kinds import KINDS
+from slaterank.features.kinds.category import Category
 
-_EXACT = "DECIMAL(28, 9)"
-_NAN = "CAST('NaN' AS DOUBLE)"
+CLOCK_SLACK_US = 300_000_000
 
-
-class Dialect(NamedTuple):
-    """The few expressions that the engines spell differently."""
-
-    name: str
-    to_micros: str
-    from_micros: str
-    quotient: str
-    ordered_list: str  # an aggregate of a value, in the order of a number
-    sublist: str  # of a list, from a start counted from 1, with a length
-    first: str  # of a list; null if it is empty
-    join_dated: str  # joins the row that is in force at `shown_at`
+_CODEC = pa.Codec("zstd", 1)
 
 
-DUCKDB = Dialect(
-    name='"{0}"',
-    to_micros="epoch_us({0})",
-    from_micros="make_timestamptz({0})",
-    quotient="({0}) // {1}",
-    ordered_list="list_select(list({0}), list_grade_up(list({1})))",  # ORDER BY needs 16 KB a group
-    sublist="list_slice({0}, {1}, {1} + {2} - 1)",
-    first="{0}[1]",
-    join_dated="ASOF LEFT JOIN {0}",
-)
-SPARK = Dialect(
-    name="`{0}`",
-    to_micros="unix_micros({0})",
-    from_micros="timestamp_micros({0})",
-    quotient="({0}) DIV {1}",
-    ordered_list="array_sort(collect_list(struct({1} AS place, {0} AS value))).value",
-    sublist="slice({0}, CAST({1} AS INT), CAST({2} AS INT))",
-    first="get({0}, 0)",
-    join_dated="LEFT JOIN {0} AND (till IS NULL OR shown_at < till)",
-)
+class State(NamedTuple):
+    """One impression at one time. All times here are microseconds since 1970."""
+
+    item: str
+    since: int  # when it was first reported, as far as features are concerned
+    shown: int
+    liked: int  # when a binary outcome was first positive; else 0
+    position: int
+    context: tuple[int, ...]
+    outcomes: tuple[float, ...]  # NaN where there is none
+    weight: float
+    listed: bool  # whether a slate has shown it, or only an outcome has named it
+    hidden: bool = False  # whether its outcomes are held out
 
 
-class HistoryQueries(Section):
-    """The queries of one project. It is saved with their results, to continue them later."""
+class Change(NamedTuple):
+    known: int
+    old: State | None
+    new: State
 
-    of: Schema
-    training_outcomes_only: bool
-    """Whether held-out rows are scattered in time, so that their outcomes must stay hidden."""
-    ranges: Ranges = {}
-    """Outside these, `ingest` set outcomes aside, and live updates do the same."""
-    sizes: dict[str, int] = {}
-    """The usual length of each list that clients send, by its column."""
 
-    @property
-    def period_micros(self) -> int:
-        return self.of.features.history.snapshot_minutes * 60_000_000
+class _Packed(msgspec.Struct, array_like=True):
+    tasks: list[str]
+    context: list[str]
+    items: list[str]
+    entries: bytes
+    totals: list[float]
+    began: int
 
-    def users(
-        self, impressions: str, item_profiles: str, sql: Dialect = DUCKDB, *, latest: bool = False
-    ) -> str:
-        """A row for each instant at which a user's history grew, or only for the last one.
 
-        The last N items come from two consecutive blocks of N, which keeps the work linear.
-        """
-        length = self.of.features.history.recent_items
-        impressions = f"(SELECT * FROM {impressions} WHERE user_id NOT LIKE '{columns.ONE_VISIT}%')"
-        size = max(length, 1)
-        seen = columns.impressions("user")
-        lists = {columns.RECENT_ITEMS: columns.ITEM} | {
-            columns.recent(task): f"CAST(coalesce({self._outcome(task)}, {_NAN}) AS FLOAT)"
-            for task in self.of.tasks
-        }
-        if category_of(self.of):
-            lists[columns.RECENT_CATEGORIES] = "category"
-        block = sql.quotient.format(f"{seen} - 1", size)
-        blocks = [f"{sql.ordered_list.format(v, 'place')} AS {name}" for name, v in lists.items()]
-        start = f"greatest({seen} - {size} * greatest(own.block - 1, 0) - {length}, 0) + 1"
-        recent = [
-            sql.sublist.format(
-                f"CASE WHEN own.block = 0 THEN own.{name} "
-                f"ELSE concat(earlier.{name}, own.{name}) END",
-                start,
-                f"least({seen}, {length})",
-            )
-            + f" AS {name}"
-            for name in lists
+@dataclass
+class History:
+    """Entries run from the oldest. Those before the last `impressions` are kept as positives."""
+
+    items: list[str]
+    entries: NDArray[Any]
+    totals: list[float]  # impressions; then for each task the count, the weight and the total
+    began: int = 0  # a visitor's present visit
+
+
+class HistoryRules:
+    """How one schema's histories are kept, changed and stored."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.limits, self.tasks = schema.features.history, list(schema.tasks)
+        context = schema.attributes["context"]
+        self.context = [f.column for f in context if KINDS[f.kind].stored == "VARCHAR"]
+        self.dtype = _entry(len(self.context), len(self.tasks))
+        self.steps = [list(map(self.tasks.index, schema.conditions(task))) for task in self.tasks]
+        self.binary = [task.kind == "binary" for task in schema.tasks.values()]
+        self.visit_us = 60_000_000 * self.limits.visit_minutes
+        self.total_columns = [columns.impressions("user")] + [
+            name("user", task)
+            for task in self.tasks
+            for name in (columns.count, columns.weight, columns.total)
         ]
-        stamp = f"{sql.to_micros.format(columns.KNOWN_AT)} + 1"
-        return f"""
-            WITH numbered AS (
-                SELECT *, row_number() OVER (
-                    PARTITION BY user_id ORDER BY known_at, shown_at, slate_id, position
-                ) AS place
-                FROM ({self._categorized(impressions, item_profiles, sql)})
-            ), blocks AS (
-                SELECT user_id, {sql.quotient.format("place - 1", size)} AS block,
-                    {", ".join(blocks)}
-                FROM numbered GROUP BY 1, 2
-            ), totals AS ({self._totals("user", impressions, stamp, sql, latest)})
-            SELECT totals.*, {", ".join(recent)}
-            FROM totals
-            JOIN blocks own ON own.user_id = totals.user_id AND own.block = {block}
-            LEFT JOIN blocks earlier
-                ON earlier.user_id = totals.user_id AND earlier.block = {block} - 1
-        """
 
-    def items(self, impressions: str, sql: Dialect = DUCKDB, *, latest: bool = False) -> str:
-        """A row at the end of each snapshot period in which an item's history grew."""
-        period = sql.quotient.format(sql.to_micros.format(columns.KNOWN_AT), self.period_micros)
-        return self._totals(
-            "item", impressions, f"({period} + 1) * {self.period_micros}", sql, latest
+    def empty(self) -> History:
+        return History([], np.zeros(0, self.dtype), [0.0] * len(self.total_columns))
+
+    def observed(self, outcomes: NDArray[Any]) -> NDArray[Any]:
+        """[..., tasks], with NaN where a step of the funnel before a task is not 1."""
+        seen = outcomes.copy()
+        for task, steps in enumerate(self.steps):
+            for step in steps:
+                seen[..., task][outcomes[..., step] != 1] = np.nan
+        return seen
+
+    def sums(self, state: State | None) -> list[float]:
+        """What an impression adds to the totals."""
+        if state is None:
+            return [0.0] * len(self.total_columns)
+        found, outcomes = [1.0], state.outcomes
+        for value, steps in zip(outcomes, self.steps, strict=True):
+            counts = not math.isnan(value) and all(outcomes[step] == 1 for step in steps)
+            found += (1, state.weight, state.weight * value) if counts else (0, 0, 0)
+        return found
+
+    def changed(self, history: History, changes: Iterable[Change], *, visitor: bool) -> History:
+        items, entries, totals = history.items, history.entries, history.totals
+        began, latest = history.began, int(entries["since"][-1]) if items else 0
+        ahead, touched = latest, {}
+        for known, old, new in sorted(changes, key=lambda c: c.known) if visitor else changes:
+            if visitor and old is None and new.since > latest + self.visit_us:
+                items, entries, totals, began = [], entries[:0], [0.0] * len(totals), new.since
+                touched.clear()
+            elif visitor and (new.since < began or known >= latest + self.visit_us):
+                continue
+            latest = max(latest, new.since)
+            key = (new.item, new.shown, new.position)
+            first = touched.pop((old.item, old.shown, old.position), (old,))[0] if old else None
+            touched[key] = first, new
+            gained, lost = self.sums(new), self.sums(old)
+            totals = [
+                total + more - less for total, more, less in zip(totals, gained, lost, strict=True)
+            ]
+        return self._with(History(items, entries, totals, began), touched.values(), ahead)
+
+    def _with(
+        self, history: History, touched: Iterable[tuple[State | None, State]], latest: int
+    ) -> History:
+        items, entries = history.items, history.entries
+        kept, added = np.ones(len(items), bool), []
+        for old, new in touched:
+            since = new.since
+            if (
+                old is None
+                and since > 0
+                and latest > since + CLOCK_SLACK_US > _now() - CLOCK_SLACK_US
+            ):
+                since = latest + 1  # the logs' clock runs ahead, and this has only just happened
+            for at in np.flatnonzero(entries["shown"] == old.shown).tolist() if old else ():
+                if old and items[at] == old.item and entries["position"][at] == old.position:
+                    kept[at], since = (
+                        False,
+                        since if since != old.since else int(entries["since"][at]),
+                    )
+                    break
+            added.append(new._replace(since=since))
+        added.sort(key=lambda state: (state.since, state.position, state.item))
+        is_appended = not added or not items or (kept.all() and added[0].since > latest)
+        items = items + [state.item for state in added]
+        entries = _joined(entries, np.array([state[1:7] for state in added], self.dtype))
+        order = np.flatnonzero(np.append(kept, np.ones(len(added), bool)))
+        if not is_appended:
+            keys = list(
+                zip(entries["since"].tolist(), entries["position"].tolist(), items, strict=True)
+            )
+            order = np.array(sorted(order.tolist(), key=keys.__getitem__), np.intp)
+        if (excess := len(order) - self.limits.impressions) > 0:
+            liked = entries["liked"][order]
+            positives = np.flatnonzero(liked)
+            positives = positives[liked[positives].argsort(kind="stable")][::-1][
+                : self.limits.positives
+            ]
+            order = np.append(order[np.sort(positives[positives < excess])], order[excess:])
+        return History(
+            [items[at] for at in order.tolist()], entries[order], history.totals, history.began
         )
 
-    def slates(self, impressions: str, item_profiles: str, sql: Dialect = DUCKDB) -> str:
-        """A row per slate: its items in order, and the category that each had when shown."""
-        return f"""
-            SELECT slate_id, shown_at AS {columns.STAMP},
-                {sql.ordered_list.format("item_id", "position")} AS {columns.SLATE_ITEMS},
-                {sql.ordered_list.format("category", "position")} AS {columns.SLATE_CATEGORIES}
-            FROM ({self._categorized(impressions, item_profiles, sql)})
-            GROUP BY slate_id, shown_at
-        """
+    def features(self, history: History) -> dict[str, Any]:
+        """The row of the view `user_history`."""
+        start = len(history.items) - min(self.limits.recent_items, self.limits.impressions)
+        recent = self.observed(history.entries["outcomes"][max(start, 0) :]).T.tolist()
+        row = {columns.impressions("user"): round(history.totals[0])}
+        row |= counted("user", self.tasks, history.totals[1:])
+        lists = {columns.recent(task): each for task, each in zip(self.tasks, recent, strict=True)}
+        items = history.items[max(start, 0) :]
+        return {**row, **lists, columns.RECENT_ITEMS: items, columns.EVENTS: self.pack(history)}
 
-    def _categorized(self, impressions: str, item_profiles: str, sql: Dialect) -> str:
-        """The impressions with the category that the item had when shown; empty if unknown."""
-        if not (feature := category_of(self.of)):
-            return f"SELECT {self._inputs}, '' AS category FROM {impressions}"
-        category = sql.name.format(feature.column)
-        if KINDS[feature.kind].stored.endswith("[]"):
-            category = sql.first.format(category)
-        dated = f"""(
-            SELECT item_id AS item, {category} AS category, event_timestamp AS since,
-                lead(event_timestamp) OVER (PARTITION BY item_id ORDER BY event_timestamp) AS till
-            FROM {item_profiles} WHERE item_id IN (SELECT item_id FROM {impressions})
-        )"""
-        return f"""
-            SELECT {self._inputs}, coalesce(category, '') AS category
-            FROM (SELECT {self._inputs} FROM {impressions})
-            {sql.join_dated.format(f"{dated} ON item = item_id AND shown_at >= since")}
-        """
+    def pack(self, history: History) -> bytes:
+        fields = history.items, history.entries.tobytes(), history.totals, history.began
+        plain = msgspec.msgpack.encode(_Packed(self.tasks, self.context, *fields))
+        return len(plain).to_bytes(4) + bytes(_CODEC.compress(plain, asbytes=True))
 
-    @property
-    def _inputs(self) -> str:
-        keys = [key for key in columns.KEYS if key != columns.STAMP]
-        return ", ".join([*keys, columns.WEIGHT, *map(columns.label, self.of.tasks)])
-
-    def _outcome(self, task: str) -> str:
-        if self.training_outcomes_only:
-            visible = f"coalesce(split, '{columns.TRAIN}') = '{columns.TRAIN}'"
-            return f"CASE WHEN {visible} THEN {columns.label(task)} END"
-        return columns.label(task)
-
-    def _totals(self, side: Side, impressions: str, stamp: str, sql: Dialect, latest: bool) -> str:
-        """Running counts and means. Sums are decimal, and so the same in any order."""
-        key = f"{side}_id"
-        totals = [f"CAST(sum(count(*)) OVER past AS BIGINT) AS {columns.impressions(side)}"]
-        weight = f"coalesce({columns.WEIGHT}, 1)"
-        for name in self.of.tasks:
-            outcome = f"TRY_CAST({self._outcome(name)} AS {_EXACT})"
-            count = f"sum(count({outcome})) OVER past"
-            weighed, total = (
-                f"CAST(sum(sum(TRY_CAST({value} * {weight} AS {_EXACT}))) OVER past AS DOUBLE)"
-                for value in (f"CASE WHEN {outcome} IS NOT NULL THEN 1 END", self._outcome(name))
+    def unpack(self, stored: bytes) -> History:
+        """It may have been packed for a schema that has more."""
+        plain = _CODEC.decompress(stored[4:], int.from_bytes(stored[:4]), asbytes=True)
+        packed = _UNPACK(plain)
+        if (packed.tasks, packed.context) == (self.tasks, self.context):
+            return History(
+                packed.items, np.frombuffer(packed.entries, self.dtype), packed.totals, packed.began
             )
-            totals += [
-                f"CAST({count} AS BIGINT) AS {columns.count(side, name)}",
-                f"CAST({total} / nullif({weighed}, 0) AS FLOAT) AS {columns.rate(side, name)}",
-            ]
-        micros = "max(micros)" if latest else "micros"
-        return f"""
-            SELECT {key}, {sql.from_micros.format(micros)} AS {columns.STAMP}, {", ".join(totals)}
-            FROM (SELECT {self._inputs}, {stamp} AS micros FROM {impressions})
-            GROUP BY {key}{"" if latest else ", micros"}
-            WINDOW past AS (PARTITION BY {key} ORDER BY {micros} ROWS UNBOUNDED PRECEDING)
-        """
+        theirs = np.frombuffer(packed.entries, _entry(len(packed.context), len(packed.tasks)))
+        entries, totals = np.zeros(len(theirs), self.dtype), packed.totals[:1]
+        for name in ("since", "shown", "liked", "position"):
+            entries[name] = theirs[name]
+        entries["outcomes"] = np.nan
+        for field, own, held in (
+            ("context", self.context, packed.context),
+            ("outcomes", self.tasks, packed.tasks),
+        ):
+            for at, name in enumerate(own):
+                if name in held:
+                    entries[field][:, at] = theirs[field][:, held.index(name)]
+        for task in self.tasks:
+            totals += (
+                packed.totals[1 + 3 * packed.tasks.index(task) :][:3]
+                if task in packed.tasks
+                else [0, 0, 0]
+            )
+        return History(packed.items, entries, totals, packed.began)
+
+    def of_row(self, row: Any) -> History:
+        """From a row of `user_history`. One of format 1 has only the recent items, and no times."""
+        if stored := row.get(columns.EVENTS):
+            return self.unpack(stored)
+        history = self.empty()
+        history.items = list(row.get(columns.RECENT_ITEMS) or [])
+        history.entries = np.zeros(len(history.items), self.dtype)
+        for at, task in enumerate(self.tasks):
+            history.entries["outcomes"][:, at] = row.get(columns.recent(task)) or np.nan
+        return history
+
+
+def counted(side: str, tasks: list[str], sums: Sequence[float]) -> dict[str, Any]:
+    """The count and the rate of each task, from its count, its weight and its total."""
+    row: dict[str, Any] = {}
+    for at, task in enumerate(tasks):
+        count, weight, total = sums[3 * at : 3 * at + 3]
+        row[columns.count(side, task)] = round(count)
+        row[columns.rate(side, task)] = total / weight if round(count) and weight else None
+    return row
+
+
+def context_hash(value: object) -> int:
+    """0 stands for an unknown value, which matches nothing."""
+    return zlib.crc32(Category.spelling(value).encode()) >> 1 if isinstance(value, str) else 0
+
+
+def _entry(context: int, tasks: int) -> np.dtype[Any]:
+    times = [(name, "<i8") for name in ("since", "shown", "liked")]
+    return np.dtype(
+        [*times, ("position", "<i2"), ("context", "<i4", (context,)), ("outcomes", "<f4", (tasks,))]
+    )
+
+
+def _joined(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    """`concatenate` takes much longer to compare the two types."""
+    return np.frombuffer(first.tobytes() + second.tobytes(), first.dtype)
+
+
+def _now() -> int:
+    return time.time_ns() // 1000
+
+
+_UNPACK = msgspec.msgpack.Decoder(_Packed).decode

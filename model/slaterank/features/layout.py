@@ -81,6 +81,15 @@ class SideLayout(msgspec.Struct):
         return [span for span in self.spans if span.form == form]
 
 
+class CrossLayout(msgspec.Struct):
+    """What a candidate is compared with the user's history by, and the scale of the results."""
+
+    keys: list[int]  # how many an item has: for its id, then for each attribute that groups items
+    context: int  # how many context features
+    centers: list[float] = []  # those of the slate, then those of each item
+    scales: list[float] = []
+
+
 class Layout(msgspec.Struct):
     user: SideLayout
     item: SideLayout
@@ -88,6 +97,7 @@ class Layout(msgspec.Struct):
     category: int | None  # which of the item's fields with codes
     recent: int  # how many of the user's last items there are
     outcomes: list[Outcome]
+    crosses: CrossLayout | None = None
 
     @property
     def outputs(self) -> list[int]:

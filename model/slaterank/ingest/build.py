@@ -1,24 +1,21 @@
 """From raw tables to the table `impressions` and the two profiles."""
 
-import duckdb
-
 from slaterank import columns
 from slaterank.config import Params
+from slaterank.config.duration import seconds
 from slaterank.config.limits import MAX_LEVELS
 from slaterank.config.schema import Feature, Side
 from slaterank.errors import SlaterankError
 from slaterank.ingest.checks.own_columns import key_of
 from slaterank.ingest.files.source import Source
 from slaterank.ingest.impressions import load_impressions
-from slaterank.ingest.merging import merged, separate_slates
+from slaterank.ingest.merging import observable
 from slaterank.ingest.outliers import Ranges, credible_ranges, set_aside
 from slaterank.ingest.profiles import Profile
 from slaterank.ingest.raw_tables import Intake
+from slaterank.ingest.reports import gather_reports, merge_reports, separate_slates
 from slaterank.ingest.rows import read_rows
-from slaterank.ingest.splits import split_after_feedback, split_of_logged_row
-from slaterank.progress import track
-
-PIECE_ROWS = 500_000
+from slaterank.ingest.splits import split_after_feedback, split_of_delayed
 
 
 def read_tables(intake: Intake) -> list[Profile]:
@@ -53,74 +50,60 @@ def read_tables(intake: Intake) -> list[Profile]:
     return profiles
 
 
-def build_impressions(intake: Intake, set_aside_before: int) -> Ranges:
-    """Make `impressions`, with the feedback and the splits, and the table `slates`.
+def build_impressions(intake: Intake) -> Ranges:
+    """Make `impressions`, with the feedback and the splits, and the tables `slates` and `history`.
 
-    The log's rows are in `feedback`. Return the ranges outside which outcomes were set aside.
+    The table `feedback` has the log's rows. Return the ranges outside which outcomes were set aside.
     """
     db, params, note = intake.db, intake.params, intake.findings.note
-    labels = ", ".join(map(columns.label, params.tasks))
-    every_row = f"(SELECT {labels} FROM rows UNION ALL SELECT {labels} FROM feedback)"
-    ranges = credible_ranges(db, params, every_row)
-    absurd = sum(set_aside(db, params, table, ranges) for table in ("rows", "feedback"))
-    note(
-        set_aside_before + absurd, "rows had an outcome far beyond all others, which was set aside"
-    )
     _refuse_many_levels(intake)
-    _merge_repeats(db, params)
-    relation = _take_in_feedback(intake) if db.table("feedback").shape[0] else "logged"
-    db.execute(
-        f"CREATE TABLE slates AS SELECT slate_id, shown_at FROM {relation} WHERE position = 0"
-    )
-    split = split_after_feedback(db, params, relation)
-    db.execute(f"""CREATE VIEW impressions AS SELECT {", ".join(_stored(params))} FROM (
-        SELECT * REPLACE ({split} AS split) FROM {relation})""")
+    gather_reports(intake)
+    absurd = set_aside(db, params, "reports", {})
+    ranges = credible_ranges(db, params, "reports")
+    absurd += set_aside(db, params, "reports", ranges)
+    note(absurd, "rows had an outcome far beyond all others, which was set aside")
+    merge_reports(intake)
+    separate_slates(db)
+    cut = db.execute("DELETE FROM merged WHERE NOT _fits").fetchall()[0][0]
+    note(cut, "impressions of the feedback were set aside, as their slate had reached its limit")
+    db.execute(f"""CREATE VIEW labelled AS {_labelled(intake)};
+        CREATE TABLE slates AS SELECT slate_id, shown_at FROM merged WHERE position = 0""")
+    split = split_after_feedback(db, params)
+    own_splits = [
+        f"{split_of_delayed(db, params, n)} AS {columns.split(n)}" for n in params.delayed
+    ]
+    db.execute(f"""CREATE VIEW impressions AS SELECT {", ".join([*_stored(params), *own_splits])}
+        FROM (SELECT * REPLACE ({split} AS split) FROM labelled)""")
     return ranges
 
 
-def _take_in_feedback(intake: Intake) -> str:
-    db, keys = intake.db, "user_id, slate_id, item_id"
-    separate_slates(db, "logged", "feedback")
-    db.execute(f"CREATE TEMP VIEW with_feedback AS {merged(intake.params, 'logged', 'feedback')}")
-    cut = db.sql(f"SELECT DISTINCT {keys} FROM feedback ANTI JOIN with_feedback USING ({keys})")
-    full = "impressions of the feedback were set aside, as their slate had reached its limit"
-    intake.findings.note(cut.shape[0], full)
-    return "with_feedback"
+def _labelled(intake: Intake) -> str:
+    """An outcome is observed once its `within` has passed, where its source ends, whatever it is
+    by then: to keep the early positives would bias it. The steps before it must be 1."""
+    params, matured, observed = intake.params, [], []
+    [(logs_end, feedback_end)] = intake.db.sql(f"""SELECT
+        epoch(max(known_at) FILTER (NOT _sent AND _shows <> {"events" in intake.tables})),
+        epoch(max(known_at) FILTER (_sent)) FROM reports""").fetchall()
+    end = f"if(_fed, {max(logs_end or 0, feedback_end or 0)}, {logs_end or 0})"
+    for name, task in params.tasks.items():
+        label = columns.label(name)
+        due = f"epoch(shown_at) + {seconds(task.within)} <= {end}" if task.within else "true"
+        matured.append(f"if({due}, {label}, NULL) AS {label}")
+        observed.append(f"if({observable(params, name)}, {label}, NULL) AS {label}")
+    return f"""SELECT * REPLACE ({", ".join(observed)})
+        FROM (SELECT * REPLACE ({", ".join(matured)}) FROM merged)"""
 
 
 def _refuse_many_levels(intake: Intake) -> None:
     for name, task in intake.params.tasks.items():
-        levels = f"SELECT count(DISTINCT {columns.label(name)}) FROM rows"
+        label = columns.label(name)
+        logged = f"SELECT {label} FROM rows UNION ALL SELECT {label} FROM events"
+        levels = f"SELECT count(DISTINCT {label}) FROM ({logged})"
         if task.kind == "graded" and intake.db.sql(levels).fetchall()[0][0] > MAX_LEVELS:
             raise SlaterankError(
                 f"A graded task has 2 to {MAX_LEVELS} levels, and the column `{task.column}` "
                 f"has more: set tasks.{name}.kind to regression."
             )
-
-
-def _merge_repeats(db: duckdb.DuckDBPyConnection, params: Params) -> None:
-    """Make the table `logged`, by the rule that merges feedback.
-
-    DuckDB cannot spill the text that this rule aggregates, so it gets a few users at a time.
-    """
-    stored = ", ".join(_stored(params))
-    pieces = db.table("rows").shape[0] // PIECE_ROWS + 1
-    db.execute(f"""
-        CREATE TABLE pieces AS
-        SELECT {stored}, hash(user_id) % {pieces} AS _piece FROM rows ORDER BY _piece;
-        CREATE TABLE logged AS
-        SELECT * EXCLUDE (_piece) REPLACE (position::INT AS position) FROM pieces LIMIT 0;
-        CREATE TABLE nothing AS FROM logged""")
-    for piece in track(range(pieces), "Forming slates"):
-        rows = f"FROM pieces WHERE _piece = {piece}"
-        db.execute(f"CREATE OR REPLACE VIEW reports AS SELECT * EXCLUDE (_piece, split) {rows}")
-        slates = f"({merged(params, 'nothing', 'reports', capped=False)}) merged"
-        if params.split.by == "column":
-            given = f"SELECT slate_id, item_id, min(split) AS _given {rows} GROUP BY ALL"
-            slates += f" JOIN ({given}) USING (slate_id, item_id)"
-        db.execute(f"""INSERT INTO logged BY NAME
-            SELECT merged.* REPLACE ({split_of_logged_row(params.split)} AS split) FROM {slates}""")
-    db.execute("DROP TABLE pieces")
 
 
 def _stored(params: Params) -> list[str]:

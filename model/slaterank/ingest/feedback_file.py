@@ -11,6 +11,7 @@ from slaterank.config.data import Data, Split
 from slaterank.config.schema import Feature, Side
 from slaterank.folder import Project
 from slaterank.ingest.impressions import load_impressions
+from slaterank.ingest.merging import UNPLACED
 from slaterank.ingest.raw_tables import Kinds
 from slaterank.ingest.readers import open_data
 from slaterank.ingest.rows import read_rows
@@ -48,8 +49,12 @@ def read_feedback(
             source.expect_column(params.tasks[first].column, key)
         intake.findings.stop_if_failed()
         read_rows(intake, source, sent_with)
-        rows = intake.db.sql(f"""SELECT * EXCLUDE (_file, _row, {columns.SPLIT})
-            REPLACE (try_cast(position AS BIGINT) AS position)
-            FROM rows ORDER BY user_id, shown_at, slate_id, position, item_id""")
+        place = "row_number() OVER (PARTITION BY user_id, slate_id ORDER BY position, shown_at, item_id)"
+        rows = intake.db.sql(f"""FROM (
+            SELECT * EXCLUDE (_file, _row, {columns.SPLIT})
+                REPLACE (if(position IS NULL, NULL, least({place} - 1, {UNPLACED})) AS position),
+                true AS _shows
+            FROM rows UNION ALL BY NAME SELECT *, false AS _shows FROM events
+        ) ORDER BY user_id, slate_id, known_at, _shows DESC, position, item_id""")
         for batch in rows.to_arrow_reader(BATCH_ROWS):
             yield pa.Table.from_batches([batch])

@@ -33,8 +33,7 @@ def read_events(intake: Intake, tasks: dict[str, Task], slated: bool) -> None:
     readings = {columns.ITEM: values.read_id(source, item)}
     if by_slate and slate:
         readings[columns.SLATE] = values.read_id(source, slate, required=False)
-    else:
-        readings[columns.USER] = values.read_user(source, user, names.session, "NULL::VARCHAR")
+    readings[columns.USER] = values.read_user(source, user, names.session, "NULL::VARCHAR")
     timeless = Reading("NULL::TIMESTAMPTZ", [])
     timed = time in source.columns
     readings[columns.KNOWN_AT] = values.read_time(source, time) if timed else timeless
@@ -44,34 +43,43 @@ def read_events(intake: Intake, tasks: dict[str, Task], slated: bool) -> None:
 
 
 def attach_events(intake: Intake, tasks: dict[str, Task]) -> None:
-    """Give `rows` these tasks' labels. With no event, a binary one is 0 and any other is null."""
+    """Replace `events` by reports of these tasks' outcomes, and give `rows` a 0 for binary ones.
+
+    An event counts from its own time, and not before its showing. One whose impression is not
+    logged enters only its user's history, if it names a user and a time.
+    """
     db, labels = intake.db, [columns.label(name) for name in tasks]
     wanted = f"coalesce({', '.join(labels)}) IS NOT NULL" if labels else "false"
+    shown = "SELECT slate_id, item_id, user_id, min(shown_at) AS shown_at FROM rows GROUP BY ALL"
     if columns.SLATE in db.table("events").columns:
-        join = "LEFT JOIN (SELECT DISTINCT slate_id, item_id FROM rows) r USING (slate_id, item_id)"
+        join = f"LEFT JOIN ({shown}) r ON e.slate_id = r.slate_id AND e.item_id = r.item_id"
+        slate = "e.slate_id"
     else:  # an event belongs to the last showing of its item to its user
         join = """ASOF LEFT JOIN (
                 SELECT user_id, item_id, shown_at, min(slate_id) AS slate_id FROM rows GROUP BY ALL
             ) r ON e.user_id = r.user_id AND e.item_id = r.item_id AND e.known_at >= r.shown_at"""
-    greatest = "".join(f", max({label}) AS {label}" for label in labels)
-    db.execute(f"""CREATE TABLE outcomes AS
-        SELECT r.slate_id, r.item_id, count(*) AS events, max(e.known_at) AS known_at {greatest}
-        FROM (FROM events WHERE {wanted}) e {join} GROUP BY ALL""")
-    [(unused, unmatched, repeated)] = db.sql(f"""SELECT
-        (SELECT count(*) FILTER (NOT ({wanted})) FROM events),
-        sum(events) FILTER (slate_id IS NULL), sum(events - 1) FILTER (slate_id IS NOT NULL)
-        FROM outcomes""").fetchall()
+        slate = "r.slate_id"
+    [(unused,)] = db.sql(f"SELECT count(*) FILTER (NOT ({wanted})) FROM events").fetchall()
     intake.findings.note(unused, "events were left out because no task uses them")
-    intake.findings.note(unmatched, "events were left out because their impression is not logged")
-    intake.findings.note(repeated, "events were merged with another event of their impression")
-    filled = "".join(
-        f", coalesce(o.{label}, {0 if task.kind == 'binary' else 'NULL'}) AS {label}"
-        for label, task in zip(labels, tasks.values(), strict=True)
-    )
-    db.execute(f"""CREATE OR REPLACE TABLE rows AS
-        SELECT r.* REPLACE (greatest(r.known_at, o.known_at) AS known_at {filled})
-        FROM rows r LEFT JOIN outcomes o USING (slate_id, item_id);
-        DROP TABLE outcomes""")
+    db.execute(f"""CREATE OR REPLACE TABLE events AS SELECT *, known_at AS shown_at FROM (
+        SELECT coalesce({slate}, e.user_id || '@' || epoch_us(e.known_at)) AS slate_id,
+            coalesce(r.user_id, e.user_id) AS user_id, e.item_id,
+            greatest(e.known_at, r.shown_at) AS known_at {"".join(f", e.{n}" for n in labels)}
+        FROM (FROM events WHERE {wanted}) e {join})""")
+    nowhere = "DELETE FROM events WHERE user_id IS NULL OR known_at IS NULL"
+    lost = "events were left out because their impression is not logged"
+    intake.findings.note(db.execute(nowhere).fetchall()[0][0], lost)
+    for name, task in intake.params.tasks.items():
+        if name not in tasks:
+            db.execute(f"ALTER TABLE events ADD {columns.label(name)} DOUBLE")
+        elif task.kind == "binary":
+            db.execute(f"UPDATE rows SET {columns.label(name)} = 0")
+
+
+def no_events(intake: Intake) -> None:
+    kept = ", ".join(map(columns.label, intake.params.tasks))
+    intake.db.execute(f"""CREATE TABLE events AS
+        SELECT slate_id, user_id, item_id, known_at, shown_at, {kept} FROM rows LIMIT 0""")
 
 
 def _read_label(source: Source, intake: Intake, task: Task) -> Reading:

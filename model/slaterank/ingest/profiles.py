@@ -88,7 +88,7 @@ class Profile:
         attributes = _listed(self.intake.params.attributes[self.side])
         return f"""WITH {", ".join(steps)}
             SELECT stamps.{self.id}, stamps.{columns.STAMP} {attributes}
-            FROM stamps {" ".join(joins)} ORDER BY 1, 2"""
+            FROM stamps {" ".join(joins)} {self._remembered} ORDER BY 1, 2"""
 
     def note_gaps(self) -> None:
         if not (source := self.source):
@@ -105,6 +105,12 @@ class Profile:
             if count and self.tabled:
                 kept = f"were kept with unknown attributes, as their {self.side} {gap}"
                 findings.note(count, f"impressions ({count / total:.1%}) {kept}")
+
+    @property
+    def _remembered(self) -> str:
+        """What was known of a user before they were forgotten is left out."""
+        until = "SELECT until FROM erased WHERE user_id = stamps.user_id"
+        return f"WHERE coalesce(stamps.{columns.STAMP} > ({until}), true)" * (self.side == "user")
 
     @property
     def _shown(self) -> str:

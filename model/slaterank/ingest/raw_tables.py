@@ -47,6 +47,9 @@ class Intake:
         held = feature.name in source.columns
         return kind.read(source, feature.name) if held else Reading(f"NULL::{kind.stored}", [])
 
+    def is_text(self, feature: Feature) -> bool:
+        return self.kinds[feature.kind].stored == "VARCHAR"
+
     def _texts(self) -> set[str]:
         features = (feature for side in self.params.attributes.values() for feature in side)
         return {f.name for f in features if self.kinds[f.kind].stored != "DOUBLE"}

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from slaterank.config.schema import Feature, Side
 from slaterank.ingest import impressions, slates
 from slaterank.ingest.files.source import Source
-from slaterank.ingest.outcomes import attach_events, read_events
+from slaterank.ingest.outcomes import attach_events, no_events, read_events
 from slaterank.ingest.raw_tables import Intake
 
 
 def read_rows(intake: Intake, source: Source, logged: Mapping[Side, Sequence[Feature]]) -> None:
-    """Make the table `rows`, or raise every problem found so far.
+    """Make the tables `rows` and `events`, or raise every problem found so far.
 
     `logged` holds the features that lie in the impressions' own rows.
     """
@@ -30,4 +30,6 @@ def read_rows(intake: Intake, source: Source, logged: Mapping[Side, Sequence[Fea
     if "events" in intake.tables:
         read_events(intake, apart, slated=impressions.slate_column(params) in source.columns)
         attach_events(intake, apart)
+    else:
+        no_events(intake)
     findings.stop_if_failed()

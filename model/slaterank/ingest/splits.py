@@ -12,7 +12,7 @@ from slaterank.config.data import Split
 def split_of_logged_row(split: Split) -> str:
     """MD5, unlike DuckDB's own hash, is the same in every version."""
     if split.by == "column":
-        return "_given"
+        return columns.SPLIT
     if split.by == "time":
         return "NULL::VARCHAR"
     keys = "slate_id" if split.by == "slate" else "slate_id, item_id"
@@ -20,7 +20,7 @@ def split_of_logged_row(split: Split) -> str:
     return _cut(draw, [str(share) for share in _ends(split)])
 
 
-def split_after_feedback(db: duckdb.DuckDBPyConnection, params: Params, relation: str) -> str:
+def split_after_feedback(db: duckdb.DuckDBPyConnection, params: Params) -> str:
     """By time, feedback takes its turn in the table `slates`. Otherwise its new rows train.
 
     A flood of feedback with no clicks could leave a split nothing to learn from or to measure.
@@ -28,19 +28,30 @@ def split_after_feedback(db: duckdb.DuckDBPyConnection, params: Params, relation
     """
     if params.split.by != "time":
         return f"coalesce(split, '{columns.TRAIN}')"
-    split = _by_time(db, params.split, "slates")
-    if relation == "logged":
+    split, logged = (
+        _by_time(db, params.split, "slates"),
+        "(FROM merged WHERE _logged AND position = 0)",
+    )
+    if not db.sql("FROM merged WHERE _fed LIMIT 1").fetchall():
         return split
-    needed = [name for n, (name, t) in enumerate(params.tasks.items()) if not (n and t.given)]
-    usable = " AND ".join(f"min({n}) < max({n})" for n in map(columns.label, needed))
-    found = db.sql(f"SELECT {split} FROM {relation} GROUP BY 1 HAVING {usable}").fetchall()
-    if len(found) == len(columns.SPLITS):
-        return split
-    return _by_time(db, params.split, "(FROM logged WHERE position = 0)")
+    needed = [n for n, task in params.tasks.items() if not task.given and n not in params.delayed]
+    usable = " AND ".join(f"min({n}) < max({n})" for n in map(columns.label, needed)) or "true"
+    found = db.sql(f"SELECT {split} FROM labelled GROUP BY 1 HAVING {usable}").fetchall()
+    return split if len(found) == len(columns.SPLITS) else _by_time(db, params.split, logged)
+
+
+def split_of_delayed(db: duckdb.DuckDBPyConnection, params: Params, task: str) -> str:
+    """The newest rows have no such outcome yet, so by time it is split among those that do."""
+    if params.split.by != "time":
+        return columns.SPLIT
+    newest = f"SELECT max(shown_at) FROM labelled WHERE {columns.label(task)} IS NOT NULL"
+    return _by_time(db, params.split, f"(FROM slates WHERE shown_at <= ({newest}))")
 
 
 def _by_time(db: duckdb.DuckDBPyConnection, split: Split, slates: str) -> str:
     [(count,)] = db.sql(f"SELECT count(*) FROM {slates}").fetchall()
+    if not count:
+        return f"'{columns.TRAIN}'"
     ordered = f"SELECT epoch_us(shown_at) FROM {slates} ORDER BY shown_at"
     places = [min(round(count * end), count - 1) for end in _ends(split)]
     starts = [db.sql(f"{ordered} LIMIT 1 OFFSET {place}").fetchall()[0][0] for place in places]

@@ -27,8 +27,16 @@ def _note_changes(intake: Intake, impressions: int) -> None:
     def count(rows: str) -> int:
         return int(intake.db.sql(f"SELECT count(*) FROM {rows}").fetchall()[0][0])
 
-    note, logged = intake.findings.note, count("logged")
-    note(count("rows") - logged, "repeated impressions were counted once")
+    note, logged = intake.findings.note, count("merged WHERE _logged")
+    note(
+        count("reports WHERE _shows AND NOT _sent") - logged,
+        "repeated impressions were counted once",
+    )
+    alone = "reports ANTI JOIN (FROM history WHERE listed) USING (user_id, slate_id, item_id)"
+    note(count(alone), "events label nothing, because their impression is not logged")
+    repeats = "SELECT DISTINCT user_id, slate_id, item_id FROM reports WHERE NOT _shows"
+    merged = count("reports WHERE NOT _shows") - count(f"({repeats})")
+    note(merged, "events were merged with another event of their impression")
     visits = count(f"impressions WHERE starts_with(user_id, '{columns.VISITOR}')")
     note(visits, "impressions have no user, and are those of visitors")
     note(impressions - logged, "impressions came from the feedback log")
@@ -38,5 +46,5 @@ def _note_changes(intake: Intake, impressions: int) -> None:
         unobserved = count(f"impressions WHERE {expected} AND {label} IS NULL")
         note(unobserved, f"impressions have no outcome for `{name}`, which skips them")
         if task.given:
-            stray = count(f"rows WHERE {columns.label(task.given)} = 0 AND {label} <> 0")
+            stray = count(f"merged WHERE {columns.label(task.given)} = 0 AND {label} <> 0")
             note(stray, f"outcomes of `{name}` were logged without `{task.given}`")

@@ -9,6 +9,7 @@ from slaterank.config.model import Model
 from slaterank.features.layout import Layout
 from slaterank.nn.backbones import BACKBONES, Parts, Shape
 from slaterank.nn.comparisons import Comparisons
+from slaterank.nn.crosses import Crosses
 from slaterank.nn.embedding import FieldEmbedding, FloatEmbedding, known
 from slaterank.nn.heads import Heads, base_logits
 from slaterank.nn.recent import Memory, RecentAttention
@@ -17,13 +18,13 @@ from slaterank.nn.sar import UserPath
 
 class Inputs(NamedTuple):
     user: Tensor  # [slates, codes]
-    user_floats: Tensor  # [slates, floats]
+    user_floats: Tensor  # [slates, floats], which end with the slate's crosses
     recent: Tensor  # [slates, recent, 1 or 2]
     recent_outcomes: Tensor  # [slates, recent, tasks]
     item: Tensor  # [slates, items, codes]
     item_floats: Tensor  # [slates, items, floats]
     candidate: Tensor  # [slates, items, codes]
-    candidate_floats: Tensor  # [slates, items, floats]
+    candidate_floats: Tensor  # [slates, items, floats], which end with the item's crosses
 
 
 class UserSide(NamedTuple):
@@ -50,12 +51,16 @@ class Network(nn.Module):
         super().__init__()
         dim, self.layout = model.embedding_dim, layout
         self.comparisons = Comparisons(layout)
+        self.crosses = Crosses(layout) if layout.crosses else None
+        of_slate, of_item = (
+            (self.crosses.of_slate, self.crosses.of_item) if self.crosses else (0, 0)
+        )
         self.user_embedding = FieldEmbedding(layout.user, dim, model.embedding_noise)
         self.item_embedding = FieldEmbedding(layout.item, dim, model.embedding_noise)
         self.candidate_embedding = FieldEmbedding(layout.candidate, dim, 0)
-        self.user_floats = FloatEmbedding(layout.user, dim)
+        self.user_floats = FloatEmbedding(layout.user, dim, of_slate)
         self.item_floats = FloatEmbedding(layout.item, dim)
-        self.pair_floats = FloatEmbedding(layout.candidate, dim, self.comparisons.count)
+        self.pair_floats = FloatEmbedding(layout.candidate, dim, of_item + self.comparisons.count)
         remembers = layout.recent > 0
         groups = {
             "user": len(layout.user.widths) + self.user_floats.fields + remembers,
@@ -72,7 +77,7 @@ class Network(nn.Module):
             self.user_path = UserPath(self.user_width, model.latent_dim, dim, plus=plus)
         shape = Shape(self.groups, dim, model.hidden, layout.outputs)
         self.backbone = BACKBONES[model.backbone](shape)
-        numbers = layout.candidate.numbers + self.comparisons.count
+        numbers = layout.candidate.numbers + of_item + self.comparisons.count
         self.direct = nn.Parameter(torch.zeros(numbers, sum(layout.outputs))) if numbers else None
         self.base = nn.Buffer(base_logits(layout.outcomes))
         self.heads = Heads(layout.outcomes)

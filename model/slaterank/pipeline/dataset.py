@@ -5,7 +5,8 @@ from slaterank.features.encoder_fit import fit_encoder
 from slaterank.features.encoding import Encoder
 from slaterank.folder import Project
 from slaterank.store.join import join_training_set
-from slaterank.training.dataset_files import whole_dataset, write_dataset
+from slaterank.store.training_set import whole_dataset
+from slaterank.training.dataset_files import write_dataset
 from slaterank.training.warm_start import warm_start_folder
 
 
@@ -14,4 +15,4 @@ def run(project: Project, params: Params) -> None:
         join_training_set(project, params)
         last = warm_start_folder(project, params.model)
         encoder = fit_encoder(project, params, Encoder.load(last) if last else None)
-        write_dataset(project, encoder)
+        write_dataset(project, params, encoder)

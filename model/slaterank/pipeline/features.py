@@ -1,25 +1,12 @@
-"""Stage `features`: compute the files behind the five Feast views."""
+"""Stage `features`: compute the files behind the Feast views."""
 
 import json
 
 from slaterank.config import Params
-from slaterank.features.history import HistoryQueries
 from slaterank.folder import Project
-from slaterank.store.compute import compute_views, list_sizes
-from slaterank.store.snapshot import Snapshot
+from slaterank.store.compute import compute_snapshot
 
 
 def run(project: Project, params: Params) -> None:
-    queries = HistoryQueries(
-        of=params.as_schema,
-        training_outcomes_only=params.split.by != "time",
-        ranges=json.loads(project.outcome_ranges.read_bytes()),
-        sizes=list_sizes(project, params),
-    )
-    if params.features.engine == "spark":
-        from slaterank.store import spark
-
-        spark.compute_views(project, queries)
-    else:
-        compute_views(project, queries)
-    Snapshot(project.root).describe(queries)
+    read = json.loads(project.ingested.read_bytes())
+    compute_snapshot(project, params.as_schema, window=params.data.window, **read)

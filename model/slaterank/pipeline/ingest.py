@@ -1,23 +1,20 @@
-"""`ingest`: the user's files and the feedback log, as one table of impressions and two profiles."""
+"""`ingest`: the user's files and the feedback, as impressions, their history and two profiles."""
 
-from pathlib import Path
-
-import duckdb
 import msgspec
-import pyarrow.parquet as pq
 from rich.console import Console
 
 from slaterank.config import Params
+from slaterank.database import write_parquet
 from slaterank.evaluation.pages.checks import failures_on_page
 from slaterank.features.kinds import KINDS
 from slaterank.folder import Project
 from slaterank.ingest.build import build_impressions, read_tables
 from slaterank.ingest.checks.own_columns import cells_path
+from slaterank.ingest.merging import HISTORY_ORDER
 from slaterank.ingest.readers import open_data
 from slaterank.ingest.summary import summarise
 from slaterank.store.feedback.log import FeedbackLog
-
-ROW_GROUP = 60_000
+from slaterank.store.feedback.tables import load_erased, load_feedback
 
 
 def run(project: Project, params: Params) -> None:
@@ -26,30 +23,27 @@ def run(project: Project, params: Params) -> None:
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     with failures_on_page(project), open_data(project, params, KINDS) as intake:
         console.print("Reading the logs")
-        profiles = read_tables(intake)
-        fed = FeedbackLog(project.feedback).load(intake.db, params, "feedback", {})
-        ranges = build_impressions(intake, fed.set_aside)
-        project.outcome_ranges.write_bytes(msgspec.json.encode(ranges))
-        _write(
-            intake.db.sql("SELECT DISTINCT slate_id FROM feedback ORDER BY 1"), project.fed_slates
+        db, profiles, log = intake.db, read_tables(intake), FeedbackLog(project)
+        through = load_feedback(db, log, params)
+        load_erased(
+            db, log, ["rows", "events", "feedback", *["users"] * ("users" in intake.tables)]
         )
-        ordered = "FROM impressions ORDER BY user_id, shown_at, slate_id, position"
-        _write(intake.db.sql(ordered), project.impressions)
-        for profile in profiles:
-            _write(intake.db.sql(profile.query()), project.profiles(profile.side))
-            profile.note_gaps()
+        read = {"ranges": build_impressions(intake), "through": through}
+        project.ingested.write_bytes(msgspec.json.encode(read))
+        tables = {
+            project.impressions: "FROM impressions ORDER BY user_id, shown_at, slate_id, position",
+            project.history: f"FROM history ORDER BY {HISTORY_ORDER}",
+            project.fed_slates: "SELECT DISTINCT slate_id FROM merged WHERE _fed ORDER BY 1",
+            **{project.profiles(profile.side): profile.query() for profile in profiles},
+        }
         for number, _ in enumerate(params.data.expectations):
-            _write(intake.db.table(f"expected_{number}"), cells_path(project, number))
+            tables[cells_path(project, number)] = f"FROM expected_{number}"
+        for path, query in tables.items():
+            write_parquet(db.sql(query), path)
+        for profile in profiles:
+            profile.note_gaps()
         summary = summarise(intake)
     (folder / "summary.json").write_bytes(msgspec.json.encode(summary))
     console.print(f"{summary.impressions:,} impressions in {summary.slates:,} slates")
     for note in summary.notes:
         console.print(f"{note.count:,} {note.text}")
-
-
-def _write(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
-    """In batches of one size, so that the bytes do not depend on DuckDB's threads."""
-    batches = rows.to_arrow_reader(ROW_GROUP)
-    with pq.ParquetWriter(path, batches.schema) as writer:
-        for batch in batches:
-            writer.write_batch(batch)

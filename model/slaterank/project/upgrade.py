@@ -19,6 +19,7 @@ from slaterank.project.presets import round_trip_yaml
 from slaterank.project.scaffold import settle
 from slaterank.project.user_edits import merge
 from slaterank.serving.torchserve.archive import upgrade_archive
+from slaterank.store.feedback.migration import upgrade_log
 
 
 def drop_link_outputs(project: Project) -> None:
@@ -56,6 +57,13 @@ def upgrade_archives(project: Project) -> None:
         upgrade_archive(archive)
 
 
+def upgrade_features(project: Project) -> None:
+    if project.impressions.exists():
+        from slaterank.store.format1 import upgrade_snapshot  # it loads what the stages do
+
+        upgrade_snapshot(project)
+
+
 # What migrates the things that a project stores. Every step runs at every `setup`, since git can
 # bring new generated files to a machine that holds old data. So a step finds out for itself
 # whether there is work to do, and leaves each thing either old or new, whenever it is killed.
@@ -64,6 +72,8 @@ STEPS: tuple[Callable[[Project], None], ...] = (
     make_feedback_private,
     drop_old_snapshots,
     upgrade_archives,
+    upgrade_log,
+    upgrade_features,
 )
 
 

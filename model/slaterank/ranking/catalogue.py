@@ -1,21 +1,28 @@
 """The item side of the network, computed ahead for every item and kept in memory."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from slaterank.columns import ITEM
+from slaterank.columns import GROUP, ITEM
+from slaterank.features.counters import COUNTERS, group_key
+from slaterank.features.encoding import values_of
 from slaterank.features.kinds import category_of
-from slaterank.ranking.model import SavedModel
+from slaterank.features.past import Describer, Traits, aged
+from slaterank.ranking.model import Items, SavedModel
 
 UNKNOWN = 0
 """The row that stands for every item that the catalogue lacks."""
 
 UPDATE_ROWS = 1000
 SLOTS = 1 << 19
+
+Rows = NDArray[np.intp]
 
 
 class Catalogue:
@@ -26,7 +33,14 @@ class Catalogue:
         self._lock = threading.Lock()
         self._rows: dict[str, int] = {}
         self._slots = np.zeros((SLOTS, 2), np.intp)  # the hash and row of the last id to land there
-        self._states = model.item_states(pa.table({ITEM: pa.nulls(1, pa.string())}))
+        unknown, self._describe = (
+            pa.table({ITEM: pa.nulls(1, pa.string())}),
+            Describer(model.encoder),
+        )
+        self._states, self._traits = model.item_states(unknown), self._describe(unknown)
+        self._counter_row: dict[str | None, int] = {None: 0}  # of items and of groups
+        self._counters = np.zeros((1, len(COUNTERS)))
+        self._counted_in = np.zeros((1, 1 + len(model.encoder.crossed)), np.int32)
         self.ids = [""]  # by row
         self.categories: list[str | None] = [None]  # by row
 
@@ -45,45 +59,85 @@ class Catalogue:
             rows[missed] = [self._rows.get(ids[at], UNKNOWN) for at in missed]
         return np.ascontiguousarray(rows)
 
-    def states(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+    def states(self, rows: Rows) -> NDArray[np.float32]:
         with self._lock:
             return self._states.take(rows, axis=0)
 
+    def items(self, rows: Rows, id_keys: Rows, now: float) -> Items:
+        with self._lock:
+            states, keys = self._states.take(rows, 0), self._traits.keys.take(rows, 0)
+            counters = self._counters.take(self._counted_in.take(rows, 0), 0)
+        keys[:, 0] = id_keys
+        return Items(states, keys, aged(counters, now))
+
+    def traits(self, rows: Rows, id_keys: Rows) -> Traits:
+        """[1, rows, ...]"""
+        with self._lock:
+            traits = self._traits.take(rows[None])
+        traits.keys[..., 0] = id_keys
+        return traits
+
     def update(self, items: pa.Table) -> None:
+        is_group = pc.starts_with(items[ITEM], GROUP)
+        self._count(items.filter(is_group))
+        items = items.filter(pc.invert(is_group))
         for start in range(0, len(items), UPDATE_ROWS):
             self._write(items.slice(start, UPDATE_ROWS))
 
     def _write(self, items: pa.Table) -> None:
         ids = items[ITEM].to_pylist()
-        states = self._model.item_states(items)
+        states, traits = self._model.item_states(items), self._describe(items)
         unseen = dict.fromkeys(item for item in ids if item not in self._rows)
         added = {item: row for row, item in enumerate(unseen, len(self.ids))}
         self.ids += added
         self.categories += [None] * len(added)
-        self._reserve(len(self.ids))
         rows = [added.get(item) or self._rows[item] for item in ids]
         for row, category in zip(rows, self._categories_of(items), strict=True):
             self.categories[row] = category
-        hashes = _hashes(ids)
+        counted_in = [self._count(items)]
+        for column in self._model.encoder.crossed:
+            keys = (group_key(column, value) for value in _values(items, column))
+            counted_in.append(self._counter_rows(keys))
+        size, hashes = len(self.ids), _hashes(ids)
+        self._states, self._counted_in = _grown(self._states, size), _grown(self._counted_in, size)
+        self._traits = Traits._make(_grown(array, size) for array in self._traits)
         with self._lock:
-            self._states[rows] = states
+            self._states[rows], self._counted_in[rows] = states, np.transpose(counted_in)
+            for held, new in zip(self._traits, traits, strict=True):
+                held[rows] = new
             self._slots[hashes & (SLOTS - 1)] = np.column_stack([hashes, rows])
             self._rows.update(added)
 
-    def _reserve(self, rows: int) -> None:
-        held, width = self._states.shape
-        if rows > held:
-            grown = np.empty((2 * rows, width), np.float32)  # untouched pages take no memory
-            grown[:held] = self._states
-            self._states = grown
+    def _count(self, table: pa.Table) -> list[int]:
+        """Keep the counters of some items or groups, and return their rows."""
+        rows = self._counter_rows(table[ITEM].to_pylist())
+        counters = np.stack([values_of(table, name).astype(np.float64) for name in COUNTERS], 1)
+        with self._lock:
+            self._counters[rows] = np.nan_to_num(counters)
+        return rows
+
+    def _counter_rows(self, keys: Iterable[str | None]) -> list[int]:
+        rows = [self._counter_row.setdefault(key, len(self._counter_row)) for key in keys]
+        self._counters = _grown(self._counters, len(self._counter_row))
+        return rows
 
     def _categories_of(self, items: pa.Table) -> list[str | None]:
         """An item with several categories counts under its first."""
         feature = category_of(self._model.schema)
-        if feature is None or feature.column not in items.column_names:
-            return [None] * len(items)
-        values = items[feature.column].to_pylist()
+        values = _values(items, feature.column if feature else "")
         return [next(iter(v), None) if isinstance(v, list) else v for v in values]
+
+
+def _values(items: pa.Table, column: str) -> list[Any]:
+    return items[column].to_pylist() if column in items.column_names else [None] * len(items)
+
+
+def _grown(array: NDArray[Any], rows: int) -> NDArray[Any]:
+    if rows <= len(array):
+        return array
+    grown = np.zeros((2 * rows, *array.shape[1:]), array.dtype)  # untouched pages take no memory
+    grown[: len(array)] = array
+    return grown
 
 
 def _hashes(ids: Sequence[str]) -> NDArray[np.intp]:

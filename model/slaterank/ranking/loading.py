@@ -36,7 +36,7 @@ def load_parts(path: Path, redis_url: str | None) -> tuple[SavedModel, FeatureSo
 def _online(model: SavedModel, redis_url: str) -> FeatureSource:
     from slaterank.store.redis.online import OnlineFeatures
 
-    features = OnlineFeatures(model.schema, redis_url, NOTEBOOK_TIMEOUT_S)
+    features = OnlineFeatures(model.schema, redis_url, NOTEBOOK_TIMEOUT_S, model.has_crosses)
     try:
         missing = features.status().missing
     except FeaturesUnavailableError as error:

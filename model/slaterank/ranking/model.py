@@ -14,13 +14,21 @@ from slaterank.config.schema import Schema
 from slaterank.errors import SlaterankError
 from slaterank.features.builtin import Id
 from slaterank.features.encoding import Encoder
-from slaterank.features.kinds.kind import Values
+from slaterank.features.history import HistoryRules
+from slaterank.features.kinds.kind import Codes, Values
+from slaterank.features.past import Past
 from slaterank.features.source import Row
 from slaterank.ranking.graph import Graph
 from slaterank.ranking.rerank import Reranker
 from slaterank.training.manifest import FORMAT, MANIFEST, Manifest
 
 Floats = NDArray[np.float32]
+
+
+class Items(NamedTuple):
+    states: Floats  # [items, width]
+    keys: Codes  # [items, keys]
+    counters: Floats  # [items, 1 + groupings, age and sums]
 
 
 class Predicted(NamedTuple):
@@ -39,8 +47,9 @@ class SavedModel:
             if manifest.rerank
             else None
         )
-        self._encoder = Encoder.load(folder)
-        self.sizes = self._encoder.sizes
+        self.encoder = Encoder.load(folder)
+        self.rules, self.has_crosses = HistoryRules(self.schema), self.encoder.crosses is not None
+        self.sizes = self.encoder.sizes
         self._items, self._ranker = Graph(folder / "items.onnx"), Graph(folder / "ranker.onnx")
 
     @classmethod
@@ -58,21 +67,31 @@ class SavedModel:
     @property
     def score_weights(self) -> dict[str, float]:
         declared = self.schema.score_weights
-        return {o.name: o.score_weight(declared[o.name]) for o in self._encoder.outcomes}
+        return {o.name: o.score_weight(declared[o.name]) for o in self.encoder.outcomes}
 
     def knows_user(self, user_id: str) -> bool:
-        ids = self._encoder.user[0]
+        ids = self.encoder.user[0]
         return isinstance(ids, Id) and user_id in ids.known
 
     def item_states(self, items: pa.Table) -> Floats:
         """[items, width]: all that depends on the item alone. An absent column is unknown."""
-        return self._items(**self._encoder.items(items)._asdict())[0]
+        return self._items(**self.encoder.items(items)._asdict())[0]
 
-    def predict(self, user: Row, states: Floats, candidates: Mapping[str, Values]) -> Predicted:
+    def predict(
+        self, user: Row, past: Past, items: Items, candidates: Mapping[str, Values]
+    ) -> Predicted:
         """`user` has the user's key, features and context, and the time. A candidate feature has
-        a value for each state."""
-        codes, floats = self._encoder.candidates(candidates, len(states))
-        asked = self._encoder.one_user(user)._asdict()
-        return Predicted(
-            *self._ranker(**asked, states=states, candidate=codes, candidate_floats=floats)
+        a value for each item."""
+        asked, offered = (
+            self.encoder.one_user(user),
+            self.encoder.candidates(candidates, len(items.keys)),
         )
+        outputs = self._ranker(
+            user=asked.codes,
+            user_floats=asked.floats,
+            candidate=offered.codes,
+            candidate_floats=offered.floats,
+            **past._asdict(),
+            **items._asdict(),
+        )
+        return Predicted(*outputs)

@@ -3,7 +3,7 @@
 import os
 import time as clock
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import repeat
@@ -16,10 +16,13 @@ from numpy.typing import NDArray
 
 from slaterank.columns import ITEM, ONE_VISIT, SHOWN_AT, USER, VISITOR, prediction, user_key
 from slaterank.errors import SlaterankError
+from slaterank.features.history import context_hash
 from slaterank.features.kinds import category_of
 from slaterank.features.kinds.time import seconds_of
 from slaterank.features.messages import FeatureReader, Id, RequestError, TooLargeError
+from slaterank.features.past import Past, past_of
 from slaterank.features.source import FeatureSource, FeaturesUnavailableError, Row
+from slaterank.features.windows import window_of
 from slaterank.ranking.catalogue import Catalogue
 from slaterank.ranking.messages import MAX_CATALOGUE, RankedItem, Ranking, Request, parse_request
 from slaterank.ranking.model import Predicted, SavedModel
@@ -104,7 +107,7 @@ class Ranker:
         candidates = self._candidate_features(request, ids)
         if not ids:
             return Ranking(request_id, self.model.version, degraded or missing, [])
-        scores, predictions, _ = predicted = self._predict(user, rows, candidates)
+        scores, predictions, _ = predicted = self._predict(user, ids, rows, candidates)
         if request.slate_size:
             order = self._slate(rows, predicted, request.slate_size, request.max_per_category)
         else:
@@ -130,7 +133,8 @@ class Ranker:
         ]
         offered = [name for name in features.candidate if name in frame]
         given = frame[[*dict.fromkeys([ITEM, *keys, *offered])]].convert_dtypes()
-        rows = self._catalogue.rows(given[ITEM].astype(str).tolist())
+        ids = given[ITEM].astype(str).to_numpy()
+        rows = self._catalogue.rows(ids.tolist())
         sent = {name: msgspec.json.decode(given[name].to_json(**_AS_JSON)) for name in offered}
         candidates = self._reader.many("candidate", sent)
         asked = given[keys].to_json(**_AS_JSON, lines=True).split("\n")[: len(frame)]
@@ -142,7 +146,9 @@ class Ranker:
             when = "time" not in context and cells.get("time")
             user = {**(self.features.user(key) or {}), **self._reader.one("context", context)}
             user |= {USER: key, SHOWN_AT: seconds_of(when) if when else now}
-            scores, predictions, _ = self._predict(user, rows[at], _taken(candidates, at))
+            scores, predictions, _ = self._predict(
+                user, ids[at].tolist(), rows[at], _taken(candidates, at)
+            )
             values[at] = np.column_stack([scores, predictions])
         outputs = ["score", *map(prediction, self.model.tasks)]
         return frame.assign(**dict(zip(outputs, values.T, strict=True)))
@@ -189,12 +195,29 @@ class Ranker:
             return user, self.model.knows_user(key)  # then the store has lost them
         return {**stored, **user}, False
 
-    def _predict(self, user: Row, rows: Rows, candidates: Lists) -> Predicted:
-        if len(rows) <= PREDICT_ROWS:
-            return self.model.predict(user, self._catalogue.states(rows), candidates)
-        pieces = np.array_split(np.arange(len(rows)), -(-len(rows) // PREDICT_ROWS))
-        outputs = [self._predict(user, rows[at], _taken(candidates, at)) for at in pieces]
-        return Predicted(*map(np.concatenate, zip(*outputs, strict=True)))
+    def _predict(self, user: Row, ids: Sequence[str], rows: Rows, candidates: Lists) -> Predicted:
+        strangers: dict[str, int] = {}
+        past, keys = self._past(user, strangers), _id_keys(ids, rows, strangers)
+
+        def predict(at: slice) -> Predicted:
+            items = self._catalogue.items(rows[at], keys[at], user[SHOWN_AT])
+            return self.model.predict(user, past, items, {n: v[at] for n, v in candidates.items()})
+
+        starts = range(0, len(rows), PREDICT_ROWS)
+        first, *others = (predict(slice(start, start + PREDICT_ROWS)) for start in starts)
+        return (
+            Predicted(*map(np.concatenate, zip(first, *others, strict=True))) if others else first
+        )
+
+    def _past(self, user: Row, strangers: dict[str, int]) -> Past:
+        rules = self.model.rules
+        history = rules.of_row(user)
+        ids = history.items[::-1]
+        rows = self._catalogue.rows(ids) if ids else np.zeros(1, np.intp)
+        traits = self._catalogue.traits(rows, _id_keys(ids, rows, strangers) if ids else rows)
+        context = np.array([[context_hash(user.get(name)) for name in rules.context]], np.int32)
+        now, window = np.array([round(user[SHOWN_AT] * 1e6)]), window_of(history, rules)
+        return past_of(window, traits, now, context, rules, self.model.encoder.recent)
 
     def _slate(self, rows: Rows, predicted: Predicted, size: int, cap: int | None) -> Rows:
         reranker = self.model.reranker
@@ -223,6 +246,15 @@ def best_first(scores: Values, count: int) -> Rows:
         return costs.argsort(kind="stable")[:count]
     contenders: Rows = (costs <= np.partition(costs, count - 1)[count - 1]).nonzero()[0]
     return contenders[costs[contenders].argsort(kind="stable")[:count]]
+
+
+def _id_keys(ids: Sequence[str], rows: Rows, strangers: dict[str, int]) -> Rows:
+    """An item is known by its row. Those that the catalogue lacks are numbered as they come."""
+    if rows.all():
+        return rows
+    keys, unknown = rows.copy(), np.flatnonzero(rows == 0).tolist()
+    keys[unknown] = [strangers.setdefault(ids[at], -2 - len(strangers)) for at in unknown]
+    return keys
 
 
 def _taken(lists: Lists, places: Collection[Any]) -> Lists:

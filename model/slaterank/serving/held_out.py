@@ -1,7 +1,6 @@
 """The latest slates of the test split, with the features that they were shown with."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -13,10 +12,13 @@ from slaterank.database import connect, parts, scan
 from slaterank.errors import SlaterankError
 from slaterank.evaluation.intervals import number_users
 from slaterank.features.encoding import values_of
+from slaterank.features.past import Past
 from slaterank.folder import Project
+from slaterank.ingest.merging import HISTORY_ORDER
 from slaterank.metrics import Array
-from slaterank.ranking.model import Predicted, SavedModel
-from slaterank.training.dataset_files import dataset_schema
+from slaterank.ranking.model import Items, Predicted, SavedModel
+from slaterank.store.past_slates import Pasts
+from slaterank.store.training_set import dataset_schema
 
 SLATES = 5000
 ABSURD = 1000  # times the median size of an outcome
@@ -27,6 +29,8 @@ class HeldOut:
     schema: Schema
     slates: pa.Table  # with how many `gate rows` each has
     rows: pa.Table  # in the order of the slates
+    history: pa.Table  # of their users
+    profiles: pa.Table  # of all items
 
     @classmethod
     def load(cls, project: Project) -> Self:
@@ -50,6 +54,10 @@ class HeldOut:
                     SELECT * EXCLUDE (item_id), file_row_number + 1 AS {columns.ITEM_ROW}
                     FROM {scan(project.joined_items)}
                 ) USING ({columns.ITEM_ROW}) ORDER BY slate_id, position""",
+                f"""FROM {scan(*parts(project.joined_history))} WHERE user_id IN (
+                    SELECT user_id FROM {slates} SEMI JOIN chosen USING (slate_id)
+                ) ORDER BY {HISTORY_ORDER}""",
+                f"FROM {scan(project.joined_items)}",
             )
             return cls(schema, *(db.sql(query).to_arrow_table() for query in queries))
 
@@ -76,16 +84,22 @@ class HeldOut:
             table.drop_columns(changed.intersection(table.column_names))
             for table in (self.slates, self.rows)
         )
-        states = model.item_states(rows)
+        profiles = self.profiles.drop_columns(changed.intersection(self.profiles.column_names))
+        states, sizes = model.item_states(rows), slates["gate rows"].to_numpy()
         offered = {f.column: values_of(rows, f.column) for f in read["candidate"]}
-        times = values_of(slates, columns.SHOWN_AT)
-        users = [u | {columns.SHOWN_AT: t} for u, t in zip(slates.to_pylist(), times, strict=True)]
-        spans = pairwise(np.cumsum([0, *slates["gate rows"].to_pylist()]))
-        each = (
-            model.predict(user, states[start:end], {n: v[start:end] for n, v in offered.items()})
-            for user, (start, end) in zip(users, spans, strict=True)
+        times, users = values_of(slates, columns.SHOWN_AT), slates.to_pylist()
+        found: dict[int, Predicted] = {}
+        for some in Pasts(model.encoder, model.schema, profiles)(slates, sizes, rows, self.history):
+            for n, (slate, at) in enumerate(zip(some.slates, some.rows, strict=True)):
+                found[slate] = model.predict(
+                    users[slate] | {columns.SHOWN_AT: times[slate]},
+                    Past._make(array[n : n + 1] for array in some.past),
+                    Items(states[at], some.keys[n], some.counters[n]),
+                    {name: values[at] for name, values in offered.items()},
+                )
+        return Predicted(
+            *map(np.concatenate, zip(*map(found.__getitem__, sorted(found)), strict=True))
         )
-        return Predicted(*map(np.concatenate, zip(*each, strict=True)))
 
 
 def _meaning(schema: Schema, name: str) -> tuple[object, ...]:

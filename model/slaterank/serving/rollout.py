@@ -13,8 +13,10 @@ from slaterank.serving.gate import WorseModelError, pass_gate
 from slaterank.serving.releases import Release, Releases, digest
 from slaterank.serving.state import State
 from slaterank.serving.torchserve.traffic import Traffic
-from slaterank.store.feedback.updates import Publication, is_published, published
+from slaterank.store.erasure import scrub
+from slaterank.store.feedback.log import FeedbackLog
 from slaterank.store.materialize import materialize
+from slaterank.store.publication import Publication, is_published, published
 from slaterank.store.redis.connection import REDIS_ERRORS
 from slaterank.store.redis.keyspace import Keyspace
 from slaterank.store.redis.rows import lacking
@@ -61,7 +63,7 @@ class Rollout:
             elif live and live.version == model.version == self.traffic.version:
                 archive = live.archive  # another handler cannot be tried beside this one
             release = self._cut(archive, model, Snapshot(self.project.root))
-            if missing := lacking(Snapshot(release.folder).queries.of, model.schema):
+            if missing := lacking(Snapshot(release.folder).schema, model.schema):
                 raise SlaterankError(
                     f"The archive needs the feature {missing[0]}, which this project's features "
                     "lack: run `dvc repro` to bring the two in step."
@@ -128,7 +130,7 @@ class Rollout:
 
     def _cut(self, archive: Path, model: SavedModel, features: Snapshot) -> Release:
         release = self.releases.begin(archive, model.version)
-        features.copy_into(release.folder)
+        scrub(features.copy_into(release.folder), FeedbackLog(self.project))
         sent = model.schema.features
         State(self.project).add_context_names([*sent.context, *sent.candidate])
         return release
@@ -143,13 +145,15 @@ class Rollout:
     def _provide(self, release: Release) -> None:
         """See that Redis has features that the release can read, be they another release's."""
         current = published(self.project)
-        fits = current and not lacking(current.queries.of, Snapshot(release.folder).queries.of)
+        fits = current and not lacking(current.schema, Snapshot(release.folder).schema)
         if not (current and fits and self._is_in_redis(current)):
             self._materialize(release)
 
     def _is_in_redis(self, snapshot: Snapshot) -> bool:
         try:
-            return Publication(self.project, snapshot, Keyspace(self.redis_url)).is_complete()
+            return Publication(
+                snapshot, Keyspace(self.redis_url), FeedbackLog(self.project)
+            ).is_complete()
         except REDIS_ERRORS:
             return False
 

@@ -49,7 +49,7 @@ def worker_count(settings: Serve) -> int:
 def sample_request(project: Project) -> dict[str, Any]:
     """A request for a user of the live release's logs, with some of the items in them."""
     live = Releases(project).live
-    logs = (Project(live.folder) if live else project).impressions
+    logs = (Project(live.folder) if live else project).history
     batches = pq.ParquetFile(logs).iter_batches(1000, columns=[USER, ITEM])
     logged = next(batches).to_pydict()
     user = next((user for user in logged[USER] if not user.startswith(VISITOR)), "someone")

@@ -1,6 +1,7 @@
-"""The files behind the views, computed by DuckDB out of core."""
+"""The files behind the views, computed out of core."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
@@ -8,49 +9,59 @@ from duckdb import DuckDBPyConnection
 from slaterank import columns
 from slaterank.config.schema import Schema
 from slaterank.database import connect, scan
-from slaterank.features.history import HistoryQueries
 from slaterank.features.kinds import KINDS
 from slaterank.folder import Project
 from slaterank.progress import track
 from slaterank.store import parts, views
+from slaterank.store.logged import write_index
 from slaterank.store.parts import user_ranges, write_parts
+from slaterank.store.queries import Queries
+from slaterank.store.snapshot import Description, Snapshot, fingerprint
 
 
-def compute_views(project: Project, queries: HistoryQueries) -> None:
-    """Write each view sorted by key and stamp. Lists do not spill, so users go range by range."""
-    impressions = scan(project.impressions)
+def compute_snapshot(project: Project, schema: Schema, **read: Any) -> None:
+    """`read` has the fields of the `Description` that `ingest` knows."""
     with connect(project.state) as db:
-        ranges = [
-            f"(FROM {impressions} WHERE {users})"
-            for users in user_ranges(db, project.impressions, queries.of)
-        ]
-        whole = {
-            views.USER_PROFILE: views.profiles(queries.of, "user", scan(project.profiles("user"))),
-            views.ITEM_PROFILE: views.profiles(queries.of, "item", scan(project.profiles("item"))),
-            views.ITEM_ROW: views.item_rows(scan(project.profiles("item"))),
-            views.ITEM_HISTORY: queries.items(impressions),
-        }
-        for view, query in whole.items():
-            write_parts(views.view_folder(project, view), _cut(db, _sorted(query, view)))
-        item_profiles = scan(project.profiles("item"))
-        by_range = {
-            views.USER_HISTORY: [queries.users(rows, item_profiles) for rows in ranges],
-            views.SLATE: [queries.slates(rows, item_profiles) for rows in ranges],
-        }
-        for view, pieces in by_range.items():
-            tables = (
-                db.sql(_sorted(query, view)).to_arrow_table() for query in track(pieces, view)
-            )
-            write_parts(views.view_folder(project, view), tables)
+        if schema.features.engine == "spark":
+            from slaterank.store import spark
+
+            spark.compute_views(project, schema)
+        else:
+            _compute_views(db, project, schema)
+        write_index(db, project)
+        sizes = _list_sizes(db, project, schema)
+    source = fingerprint(project.history, project.profiles("user"), project.profiles("item"))
+    Snapshot(project.root).describe(Description(of=schema, sizes=sizes, source=source, **read))
 
 
-def list_sizes(project: Project, schema: Schema) -> dict[str, int]:
+def _compute_views(db: DuckDBPyConnection, project: Project, schema: Schema) -> None:
+    """Write each view sorted by key and stamp. Lists do not spill, so users go range by range."""
+    queries, items = Queries(schema), scan(project.profiles("item"))
+    whole = {
+        views.USER_PROFILE: views.profiles(schema, "user", scan(project.profiles("user"))),
+        views.ITEM_PROFILE: views.profiles(schema, "item", items),
+        views.ITEM_ROW: views.item_rows(items),
+        views.ITEM_HISTORY: queries.items(scan(project.history), items),
+        views.USER_HISTORY: queries.users(scan(project.history)),
+    }
+    for view, query in track(whole.items(), "views"):
+        write_parts(views.view_folder(project, view), _cut(db, _sorted(query, view)))
+    slates = (
+        queries.slates(f"(FROM {scan(project.impressions)} WHERE {users})", items)
+        for users in user_ranges(db, project.impressions, schema)
+    )
+    tables = (db.sql(_sorted(query, views.SLATE)).to_arrow_table() for query in slates)
+    write_parts(views.view_folder(project, views.SLATE), tables)
+
+
+def _list_sizes(db: DuckDBPyConnection, project: Project, schema: Schema) -> dict[str, int]:
     sent = [*schema.attributes["context"], *schema.attributes["candidate"]]
     names = [feature.column for feature in sent if KINDS[feature.kind].stored.endswith("[]")]
-    with connect(project.state) as db:
-        lengths = {n: f'SELECT len("{n}") AS n FROM {scan(project.impressions)}' for n in names}
-        usual = "SELECT n FROM ({}) WHERE n > 0 GROUP BY n ORDER BY count(*) DESC, n LIMIT 1"
-        return {n: size for n in names for (size,) in db.sql(usual.format(lengths[n])).fetchall()}
+    lengths = {
+        name: f'SELECT len("{name}") AS n FROM {scan(project.impressions)}' for name in names
+    }
+    usual = "SELECT n FROM ({}) WHERE n > 0 GROUP BY n ORDER BY count(*) DESC, n LIMIT 1"
+    return {n: size for n in names for (size,) in db.sql(usual.format(lengths[n])).fetchall()}
 
 
 def _sorted(query: str, view: str) -> str:

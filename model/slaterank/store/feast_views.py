@@ -9,6 +9,7 @@ from feast.data_source import DataSource
 from feast.types import (
     Array,
     Bool,
+    Bytes,
     FeastType,
     Float32,
     Float64,
@@ -19,7 +20,8 @@ from feast.types import (
 
 from slaterank import columns
 from slaterank.config.schema import Schema, Side
-from slaterank.features.kinds import KINDS, category_of
+from slaterank.features.counters import FADING, sum_columns
+from slaterank.features.kinds import KINDS
 from slaterank.folder import Project
 from slaterank.store.views import (
     ITEM_HISTORY,
@@ -105,10 +107,13 @@ def _profile(schema: Schema, side: Side) -> dict[str, FeastType]:
 
 
 def _history(schema: Schema, side: Side) -> dict[str, FeastType]:
-    recent = (columns.RECENT_ITEMS, columns.RECENT_CATEGORIES)
-    types: dict[str, FeastType] = dict.fromkeys(recent, Array(String))
+    types: dict[str, FeastType] = {columns.RECENT_ITEMS: Array(String)}
     for task in schema.tasks:
         types |= {columns.rate(side, task): Float32, columns.recent(task): Array(Float32)}
-    names = schema.history_columns(side)
-    names += [columns.RECENT_CATEGORIES] if side == "user" and category_of(schema) else []
-    return {name: types.get(name, Int64) for name in names}
+    types = {name: types.get(name, Int64) for name in schema.history_columns(side)}
+    if side == "user":
+        return types | {columns.EVENTS: Bytes}
+    sums = [
+        name for name in (*sum_columns(list(schema.tasks)), columns.COUNTED_AT) if name not in types
+    ]
+    return types | dict.fromkeys(sums, Float64) | dict.fromkeys(FADING, Float32)

@@ -1,76 +1,102 @@
 """Features for a `Ranker` that has no Redis."""
 
-from collections.abc import Iterator
-from datetime import UTC, datetime
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 import pyarrow as pa
 
 from slaterank import columns
 from slaterank.config.schema import Side
-from slaterank.database import connect
+from slaterank.features.counters import added
+from slaterank.features.history import Change, History
 from slaterank.features.source import Row
 from slaterank.folder import Project
 from slaterank.store import feast_views, views
-from slaterank.store.feedback.log import create_feedback_table
-from slaterank.store.snapshot import BATCH_ROWS, EPOCH, Snapshot, rows_in_force
+from slaterank.store.feedback.changes import Changes
+from slaterank.store.feedback.items import gains_of, group_keys
+from slaterank.store.feedback.reports import Report
+from slaterank.store.snapshot import BATCH_ROWS, Snapshot
 
 
 class SnapshotFeatures:
     """A `FeatureSource` that holds a project's latest features in memory, with no Redis."""
 
-    def __init__(self, project: Project, now: datetime | None = None) -> None:
+    def __init__(self, project: Project) -> None:
         self._snapshot = Snapshot(project.root)
-        self._types = feast_views.view_types(self._snapshot.queries.of)
-        self._rows: dict[str, dict[str, tuple[pa.Table, int]]] = {v: {} for v in views.ONLINE_VIEWS}
-        self._feedback: list[pa.Table] = []
-        self._new_items: list[pa.Table] = []
+        self._types = feast_views.view_types(self._snapshot.schema)
+        self._tables: list[pa.Table] = []
+        self._places: dict[str, dict[str, tuple[int, int]]] = {v: {} for v in views.ONLINE_VIEWS}
+        self._histories = lru_cache(256)(
+            lambda table: [*self._snapshot.histories(self._tables[table])]
+        )
+        self._fed: dict[str, History] = {}
+        self._counters: dict[str, Row] = {}
         self._changed: dict[str, None] = {}
         for view in views.ONLINE_VIEWS:
             for part in self._snapshot.parts(view):
-                for rows in rows_in_force(part, view, now or datetime.now(UTC)):
+                for rows in self._snapshot.latest(view, part):
                     self._keep(view, rows)
 
     def user(self, user_id: str) -> Row | None:
-        return self._row(views.USER_VIEWS, user_id) or None
+        history = self._history(user_id)
+        derived = self._snapshot.rules.features(history) if history.items else {}
+        return {**self._row(views.USER_PROFILE, user_id), **derived} or None
 
     def changed_items(self) -> Iterator[pa.Table]:
         changed, self._changed = list(self._changed), {}
-        schema = feast_views.arrow_schema(self._snapshot.queries.of, views.ITEM_VIEWS)
+        schema = feast_views.arrow_schema(self._snapshot.schema, views.ITEM_VIEWS)
         for start in range(0, len(changed), BATCH_ROWS):
-            items = changed[start : start + BATCH_ROWS]
-            rows = [{columns.ITEM: item, **self._row(views.ITEM_VIEWS, item)} for item in items]
+            rows = [
+                {columns.ITEM: item, **self._row(views.ITEM_PROFILE, item), **self._counted(item)}
+                for item in changed[start : start + BATCH_ROWS]
+            ]
             yield pa.Table.from_pylist(rows, schema)
 
-    def add(self, rows: pa.Table, now: datetime) -> None:
-        """Take in feedback rows as the service would, and move the clock to `now`."""
-        self._feedback.append(rows)
-        with connect() as db:
-            create_feedback_table(db, self._snapshot.queries.of, "feedback")
-            db.register("sent", pa.concat_tables(self._feedback))
-            db.execute("INSERT INTO feedback BY NAME FROM sent")
-            self._keep(views.ITEM_HISTORY, self._snapshot.item_history(db, "feedback", now))
-            db.register("round", rows)
-            db.execute("DELETE FROM feedback WHERE user_id NOT IN (SELECT user_id FROM round)")
-            profiles = [self._snapshot.item_profiles]
-            for number, table in enumerate(self._new_items):
-                profiles.append(f"new_items_{number}")
-                db.register(profiles[-1], table)
-            items = f"(FROM {' UNION ALL BY NAME FROM '.join(profiles)})"
-            self._keep(views.USER_HISTORY, self._snapshot.user_history(db, "feedback", items))
+    def add(self, reports: Iterable[Report]) -> None:
+        """Take in the rows of a feedback file, with slates that are new, as the service would."""
+        by_user: dict[str, list[Change]] = defaultdict(list)
+        by_item: dict[str, list[Change]] = defaultdict(list)
+        for user, _, change in Changes(self._snapshot)([*enumerate(reports)], lambda *_: True):
+            by_user[user].append(change)
+            by_item[change.new.item] += [change] * change.new.listed
+        rules = self._snapshot.rules
+        for user in (user for user in by_user if not user.startswith(columns.ONE_VISIT)):
+            visitor = user.startswith(columns.VISITOR)
+            self._fed[user] = rules.changed(self._history(user), by_user[user], visitor=visitor)
+        for item, changes in list(by_item.items()):
+            for key in group_keys(self._snapshot, self._row(views.ITEM_PROFILE, item)):
+                by_item[key] += changes
+        for key in (key for key, changes in by_item.items() if changes):
+            self._counters[key] = added(
+                self._counted(key), rules.tasks, gains_of(self._snapshot, by_item[key])
+            )
+            self._changed[key] = None
 
     def add_profiles(self, side: Side, rows: pa.Table) -> None:
         """Take in users or items that the logs do not have: their id and their attributes."""
-        rows = rows.append_column(views.listed(side), pa.repeat(True, len(rows)))
-        self._keep(f"{side}_profile", rows)
-        if side == "item":
-            self._new_items.append(rows.append_column(columns.STAMP, pa.repeat(EPOCH, len(rows))))
+        self._keep(
+            f"{side}_profile", rows.append_column(views.listed(side), pa.repeat(True, len(rows)))
+        )
+
+    def _history(self, user: str) -> History:
+        if user in self._fed:
+            return self._fed[user]
+        place = self._places[views.USER_HISTORY].get(user)
+        return self._histories(place[0])[place[1]] if place else self._snapshot.rules.empty()
+
+    def _counted(self, key: str) -> Row:
+        return self._counters.get(key) or self._row(views.ITEM_HISTORY, key)
 
     def _keep(self, view: str, rows: pa.Table) -> None:
-        ids, features = rows[views.key(view)].to_pylist(), rows.select(list(self._types[view]))
-        self._rows[view].update({key: (features, line) for line, key in enumerate(ids)})
+        ids = rows[views.key(view)].to_pylist()
+        self._places[view].update({key: (len(self._tables), line) for line, key in enumerate(ids)})
+        self._tables.append(
+            rows if view == views.USER_HISTORY else rows.select(list(self._types[view]))
+        )
         if view in views.ITEM_VIEWS:
             self._changed.update(dict.fromkeys(ids))
 
-    def _row(self, names: tuple[str, ...], key: str) -> Row:
-        places = [self._rows[view][key] for view in names if key in self._rows[view]]
-        return {n: table[n][line].as_py() for table, line in places for n in table.column_names}
+    def _row(self, view: str, key: str) -> Row:
+        place = self._places[view].get(key)
+        return self._tables[place[0]].slice(place[1], 1).to_pylist()[0] if place else {}

@@ -1,12 +1,9 @@
 """The training set, from Feast's point-in-time join."""
 
 import shutil
-import tempfile
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterator
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 from feast import FeatureStore
 
@@ -14,81 +11,91 @@ from slaterank import columns
 from slaterank.config import Params
 from slaterank.config.schema import Schema
 from slaterank.database import connect, identifier, parts, scan
+from slaterank.features.counters import COUNTERS, counted_groupings
 from slaterank.folder import Project
 from slaterank.progress import track
-from slaterank.store.parts import item_ranges, user_ranges, write_parts
+from slaterank.store import training_set
+from slaterank.store.offline import AsofJob
+from slaterank.store.parts import user_ranges, write_parts
+from slaterank.store.queries import Queries
 from slaterank.store.repository import open_store
-from slaterank.store.training_set import (
-    IMPRESSION_VIEWS,
-    SLATE_VIEWS,
-    feature_refs,
-    impression_columns,
-    slate_columns,
-)
 
 
 def join_training_set(project: Project, params: Params) -> None:
-    """Write `project.joined_slates` and `project.joined_impressions`, a part per range of users."""
+    """Write `project.joined_slates`, `joined_impressions` and `joined_history`, in a part for each
+    range of users."""
     store = open_store(project, params)
     project.joined_items.parent.mkdir(exist_ok=True)
     shutil.copyfile(project.profiles("item"), project.joined_items)
-    if params.features.engine == "spark":
-        from slaterank.store import spark
-
-        spark.join_training_set(project, params)
-        return
     with connect(project.state) as db:
-        ranges = user_ranges(db, project.impressions, params)
-        _join_slates(db, store, project, params, ranges)
-        _join_impressions(db, store, project, params, ranges)
+        if params.features.engine == "spark":
+            from slaterank.store import spark
+
+            spark.join_training_set(project, params)
+        else:
+            ranges = user_ranges(db, project.impressions, params)
+            write_parts(project.joined_slates, _slates(db, store, project, params, ranges))
+            write_parts(
+                project.joined_impressions, _impressions(db, store, project, params, ranges)
+            )
+        write_parts(project.joined_history, _histories(db, project))
 
 
-def _join_slates(
+def _slates(
     db: DuckDBPyConnection, store: FeatureStore, project: Project, schema: Schema, ranges: list[str]
-) -> None:
-    logged = ", ".join(map(identifier, slate_columns(schema)))
-    slates = f"SELECT {logged} FROM {scan(project.impressions)} WHERE position = 0"
-    refs = feature_refs(schema, SLATE_VIEWS)
-    joined = (
-        _retrieve(store, refs, db.sql(f"{slates} AND {users}").to_arrow_table())
-        for users in track(ranges, "user and slate features")
+) -> Iterator[pa.Table]:
+    logged = ", ".join(map(identifier, training_set.slate_columns(schema)))
+    slates = f"SELECT {logged}, shown_at AS {columns.STAMP} FROM {scan(project.impressions)}"
+    for users in track(ranges, "user features"):
+        entities = db.sql(f"{slates} WHERE position = 0 AND {users}").to_arrow_table()
+        joined = store.get_historical_features(entities, training_set.slate_refs(schema))
+        yield joined.to_arrow().drop_columns(columns.STAMP)
+
+
+def _impressions(
+    db: DuckDBPyConnection, store: FeatureStore, project: Project, schema: Schema, ranges: list[str]
+) -> Iterator[pa.Table]:
+    """Each join is made once, out of core, on the rows' numbers."""
+
+    def join(table: str, entities: str, refs: list[str]) -> None:
+        job = store.get_historical_features(entities, refs)
+        assert isinstance(job, AsofJob)
+        db.execute(f"CREATE TABLE {table} AS {job.to_sql()} ORDER BY _row")
+
+    impressions, queries, groupings = (
+        scan(project.impressions),
+        Queries(schema),
+        counted_groupings(schema),
     )
-    write_parts(project.joined_slates, joined)
+    wanted = (
+        f"SELECT file_row_number AS _row, item_id, shown_at AS {columns.STAMP} FROM {impressions}"
+    )
+    join("items", wanted, training_set.item_refs(schema))
+    profiles = f"""(SELECT file_row_number + 1 AS {columns.ITEM_ROW} {queries.first_values(groupings)}
+        FROM {scan(project.joined_items)})"""
+    selected = {"items": f"* EXCLUDE (_row, item_id, {columns.STAMP})"}
+    for number, feature in enumerate(groupings):
+        keyed = f"""SELECT _row, {queries.group_key(feature)} AS item_id, {columns.STAMP}
+            FROM items LEFT JOIN {profiles} USING ({columns.ITEM_ROW})"""
+        join(f"group_{number}", keyed, training_set.group_refs())
+        names = (f"{name} AS {training_set.of_group(feature, name)}" for name in COUNTERS)
+        selected[f"group_{number}"] = ", ".join(names)
+    logged, start = ", ".join(map(identifier, training_set.impression_columns(schema))), 0
+    for users in track(ranges, "item features"):
+        rows = db.sql(f"SELECT {logged} FROM {impressions} WHERE {users}").to_arrow_table()
+        for table, names_ in selected.items():
+            own = f"SELECT {names_} FROM {table} WHERE _row BETWEEN {start} AND {start + len(rows) - 1}"
+            found = db.sql(own).to_arrow_table()
+            rows = pa.table(
+                [*rows.columns, *found.columns], [*rows.column_names, *found.column_names]
+            )
+        start += len(rows)
+        yield rows
 
 
-def _join_impressions(
-    db: DuckDBPyConnection, store: FeatureStore, project: Project, schema: Schema, ranges: list[str]
-) -> None:
-    """Join range by range of items, so that no part reads all of their history, then regroup."""
-    impressions, refs = scan(project.impressions), feature_refs(schema, IMPRESSION_VIEWS)
-    logged = ", ".join(map(identifier, impression_columns(schema)))
-    with tempfile.TemporaryDirectory(dir=project.state) as scratch:
-        wanted = f"SELECT file_row_number AS _row, item_id, shown_at FROM {impressions}"
-        joined = (
-            _retrieve(store, refs, db.sql(f"{wanted} WHERE {items}").to_arrow_table())
-            for items in track(item_ranges(db, project.impressions), "item features")
-        )
-        write_parts(
-            Path(scratch), (t.drop_columns([columns.ITEM, columns.SHOWN_AT]) for t in joined)
-        )
-
-        def regrouped() -> Iterable[pa.Table]:
-            start = 0
-            for users in track(ranges, "impressions"):
-                rows = db.sql(f"SELECT {logged} FROM {impressions} WHERE {users}").to_arrow_table()
-                within = [("_row", ">=", start), ("_row", "<", start + len(rows))]
-                found = pq.read_table(parts(Path(scratch)), filters=within, partitioning=None)
-                yield _beside(rows, found.sort_by("_row").drop_columns("_row"))
-                start += len(rows)
-
-        write_parts(project.joined_impressions, regrouped())
-
-
-def _retrieve(store: FeatureStore, refs: list[str], rows: pa.Table) -> pa.Table:
-    """The rows with the features that were in force when they were shown."""
-    entities = rows.append_column(columns.STAMP, rows[columns.SHOWN_AT])
-    return store.get_historical_features(entities, refs).to_arrow().drop_columns(columns.STAMP)
-
-
-def _beside(left: pa.Table, right: pa.Table) -> pa.Table:
-    return pa.table([*left.columns, *right.columns], [*left.column_names, *right.column_names])
+def _histories(db: DuckDBPyConnection, project: Project) -> Iterator[pa.Table]:
+    for part in parts(project.joined_slates):
+        bounds = db.sql(f"SELECT min(user_id), max(user_id) FROM {scan(part)}").fetchall()[0]
+        events = f"""SELECT COLUMNS(lambda name: NOT starts_with(name, 'before__'))
+            FROM {scan(project.history)} WHERE user_id BETWEEN ? AND ?"""
+        yield db.execute(events, bounds).to_arrow_table()

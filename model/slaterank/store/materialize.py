@@ -1,34 +1,36 @@
 """Materialization: the latest features of a snapshot, and the feedback since, into Redis."""
 
 import time
-from datetime import UTC, datetime
+from collections.abc import Callable
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from slaterank.database import connect
+import pyarrow as pa
+
+from slaterank import columns
 from slaterank.errors import SlaterankError
 from slaterank.folder import Project
 from slaterank.progress import track
 from slaterank.store import views
-from slaterank.store.feedback.updates import Publication, lock, publish, published
+from slaterank.store.feedback.items import apply_to_items
+from slaterank.store.feedback.log import FeedbackLog, keyed_hash
+from slaterank.store.feedback.users import apply_to_users, update_of, with_news
+from slaterank.store.publication import Publication, filling, publish
 from slaterank.store.redis.connection import REDIS_ERRORS, URL_VARIABLE, describe
 from slaterank.store.redis.keyspace import Keyspace
-from slaterank.store.redis.rows import DISPLACED_SECONDS, marks
-from slaterank.store.snapshot import BATCH_ROWS, Snapshot
+from slaterank.store.redis.rows import DISPLACED_SECONDS, Cursor, marks
+from slaterank.store.snapshot import Snapshot
 
 
 def materialize(project: Project, snapshot: Snapshot, redis_url: str) -> None:
     """Write the online views. Reads and feedback go on meanwhile, and no user is set back."""
     try:
-        redis = Keyspace(redis_url)
+        redis, log = Keyspace(redis_url), FeedbackLog(project)
         redis.refuse_eviction()
         redis.claim(project.root.resolve().name)
-        with lock(project, "rebuild"):
-            with lock(project, "users"):
-                if previous := published(project):
-                    Publication(project, previous, redis).forget()
-                publication = Publication(project, publish(project, snapshot), redis)
-            fill(publication)
+        with filling(project):
+            fill(project, Publication(publish(project, snapshot), redis, log))
     except REDIS_ERRORS as error:
         raise SlaterankError(
             f"Redis at {describe(redis_url)} did not take the features ({str(error).rstrip('.')}): "
@@ -36,48 +38,121 @@ def materialize(project: Project, snapshot: Snapshot, redis_url: str) -> None:
         ) from None
 
 
-def fill(publication: Publication) -> None:
-    """Write all of a publication, with the `rebuild` lock held."""
-    project, snapshot, redis = publication.project, publication.snapshot, publication.redis
-    now, schema = datetime.now(UTC), snapshot.queries.of
+def fill(project: Project, publication: Publication) -> None:
+    """Write all of a publication, with `filling` held."""
+    snapshot, redis, floor = publication.snapshot, publication.redis, publication.floor
     redis.claim(project.root.resolve().name)
     redis.begin_filling()
-    with lock(project, "users"):
-        stored = publication.log.last_number()
-        publication.forget()
-        publication.record(started=1, applied=stored)
+    tag, began = publication.rows[views.USER_HISTORY].tag.hex(), time.time()
+    publication.record(
+        current=snapshot.name, tag=tag, loaded="", finished="", new_items=0, set_aside=0
+    )
 
-    with connect(project.state) as db:
-        fed = publication.write_items(db, now)
-        files = [(view, part) for view in views.ONLINE_VIEWS for part in snapshot.parts(view)]
-        write = partial(_write_part, project, snapshot, redis.url, now, fed)
-        if schema.features.engine == "spark":
+    def write(names: tuple[str, ...]) -> None:
+        files = [(view, part) for view in names for part in snapshot.parts(view)]
+        if snapshot.schema.features.engine == "spark":
             from slaterank.store import spark
 
-            spark.for_each(project, files, write)
+            spark.for_each(
+                project, files, partial(_write_elsewhere, project, snapshot.root, redis.url)
+            )
         else:
-            for file in track(files, "materializing"):
-                write(file)
-        users = sorted(publication.log.users(0, stored))
-        for start in range(0, len(users), BATCH_ROWS):
-            with lock(project, "users"):
-                publication.write_users(db, users[start : start + BATCH_ROWS])
-    before, held = redis.client.hget(redis.state, "marks"), b"".join(marks(schema).values())
+            for view, part in track(files, "materializing"):
+                write_part(publication, view, part)
+
+    write(views.ITEM_VIEWS)
+    catch_up_items(publication, floor, period_start(snapshot, began))
+    write(views.USER_VIEWS)
+    publication.record(loaded=snapshot.name)
+    if not catch_up_users(publication, floor):
+        return
+    before, held = (
+        redis.client.hget(redis.state, "marks"),
+        b"".join(marks(snapshot.schema).values()),
+    )
     if before not in (None, held):
         redis.client.set(redis.displaced, before, DISPLACED_SECONDS)
     redis.client.hset(redis.state, "marks", held)
     redis.seal()
     redis.client.hset(redis.state, "materialized_at", time.time())
-    publication.record(finished=1)
+    publication.record(finished=snapshot.name, profiles_at=began)
 
 
-def _write_part(
-    project: Project,
-    snapshot: Snapshot,
-    redis_url: str,
-    now: datetime,
-    fed: set[str],
-    file: tuple[str, Path],
+def catch_up_users(publication: Publication, after: int) -> bool:
+    def step(users: list[str], after: int, through: int) -> bool:
+        return apply_to_users(publication, users, through)
+
+    return _in_steps(publication, "users_through", after, publication.log.last_number(), step)
+
+
+def catch_up_items(publication: Publication, after: int, until: int) -> None:
+    def step(users: list[str], after: int, through: int) -> bool:
+        apply_to_items(publication, after, through)
+        return True
+
+    _in_steps(publication, "items_through", after, min(until, publication.log.last_number()), step)
+
+
+def period_start(snapshot: Snapshot, now: float) -> int:
+    """The last number that arrived before the present snapshot period."""
+    length = 60_000_000 * snapshot.rules.limits.snapshot_minutes
+    return round(now * 1e6) // length * length - 1
+
+
+def write_part(
+    publication: Publication, view: str, part: Path, since: datetime | None = None
 ) -> None:
-    view, part = file
-    Publication(project, snapshot, Keyspace(redis_url)).write_logged(part, view, now, None, fed)
+    snapshot, redis, floor = publication.snapshot, publication.redis, publication.floor
+    for rows in snapshot.latest(view, part, since):
+        if view in views.USER_VIEWS and not len(rows := _still_wanted(publication, rows)):
+            continue
+        if view != views.USER_HISTORY:
+            publication.rows[view].write(redis, rows, Cursor(snapshot.name, floor))
+            continue
+        users, through = rows[columns.USER].to_pylist(), max(floor, publication.log.last_number())
+        histories, after = (
+            dict(zip(users, snapshot.histories(rows), strict=True)),
+            dict.fromkeys(users, floor),
+        )
+        news = publication.log.news(after, through, floor) if through > floor else []
+        histories |= with_news(publication, histories, news or [], after)
+        cursor = Cursor(snapshot.name, through)
+        publication.rows[view].put(
+            redis, [update_of(publication, *each, cursor) for each in histories.items()]
+        )
+
+
+def _still_wanted(publication: Publication, rows: pa.Table) -> pa.Table:
+    """Without users who were forgotten since the snapshot, and visits that have ended."""
+    secret, erased = publication.log.erasures(publication.floor)
+    ended = time.time() * 1e6 - publication.snapshot.rules.visit_us
+    users, stamps = rows[columns.USER].to_pylist(), rows[columns.STAMP].cast(pa.int64()).to_pylist()
+    return rows.filter(
+        [
+            not (erased and keyed_hash(secret, user) in erased)
+            and not (user.startswith(columns.VISITOR) and stamp < ended)
+            for user, stamp in zip(users, stamps, strict=True)
+        ]
+    )
+
+
+def _in_steps(
+    publication: Publication,
+    name: str,
+    after: int,
+    last: int,
+    step: Callable[[list[str], int, int], bool],
+) -> bool:
+    while after < last:
+        users, through = publication.log.step(after, last)
+        if users and not step(users, after, through):
+            return False
+        publication.record(**{name: (after := through)})
+    publication.redis.client.hset(publication.redis.progress, name, after)
+    return True
+
+
+def _write_elsewhere(
+    project: Project, snapshot: Path, redis_url: str, file: tuple[str, Path]
+) -> None:
+    write_part(Publication(Snapshot(snapshot), Keyspace(redis_url), FeedbackLog(project)), *file)

@@ -26,7 +26,11 @@ from feast.infra.offline_stores.offline_utils import (
 )
 from feast.infra.registry.base_registry import BaseRegistry
 
+from slaterank.columns import STAMP, USER
 from slaterank.database import connect, parts, scan
+from slaterank.store.feast_views import arrow_schema
+from slaterank.store.snapshot import FOR_EVER, Snapshot
+from slaterank.store.views import USER_HISTORY
 
 
 class AsofOfflineStoreConfig(DuckDBOfflineStoreConfig):
@@ -41,7 +45,7 @@ class AsofOfflineStore(DuckDBOfflineStore):
         config: RepoConfig,
         feature_views: list[FeatureView],
         feature_refs: list[str],
-        entity_df: pd.DataFrame | pa.Table,
+        entity_df: pd.DataFrame | pa.Table | str,
         registry: BaseRegistry,
         project: str,
         full_feature_names: bool = False,
@@ -51,7 +55,7 @@ class AsofOfflineStore(DuckDBOfflineStore):
         for view in views:
             view.batch_source = _located(view.batch_source, config)
         derived = OnDemandFeatureView.get_requested_odfvs(feature_refs, project, registry)
-        if derived or not all(map(_is_plain, views)):
+        if not isinstance(entity_df, str) and (derived or not all(map(_is_plain, views))):
             for view, given in zip(views, feature_views, strict=True):
                 view.batch_source = _as_glob(given.batch_source, config)
             return DuckDBOfflineStore.get_historical_features(
@@ -65,7 +69,20 @@ class AsofOfflineStore(DuckDBOfflineStore):
         config: RepoConfig, data_source: DataSource, *args: Any, **kwargs: Any
     ) -> RetrievalJob:
         pull = DuckDBOfflineStore.pull_latest_from_table_or_query
-        return pull(config, _as_glob(data_source, config), *args, **kwargs)
+        if data_source.name != USER_HISTORY:
+            return pull(config, _as_glob(data_source, config), *args, **kwargs)
+        snapshot = _snapshot(_located(data_source, config))
+        latest = (
+            rows
+            for part in snapshot.parts(USER_HISTORY)
+            for rows in snapshot.latest(USER_HISTORY, part)
+        )
+        return AsofJob(
+            [],
+            [],
+            pa.concat_tables(_with_lists(snapshot, rows, FOR_EVER) for rows in latest),
+            False,
+        )
 
     @staticmethod
     def pull_all_from_table_or_query(
@@ -80,12 +97,16 @@ class AsofJob(RetrievalJob):
         self,
         views: list[FeatureView],
         refs: list[str],
-        entities: pd.DataFrame | pa.Table,
+        entities: pd.DataFrame | pa.Table | str,
         full_names: bool,
     ) -> None:
+        """Entities that are given as SQL have their time in `event_timestamp`, and only `to_sql`."""
+        self._views, self._refs, self._full_names = views, refs, full_names
+        if isinstance(entities, str):
+            self._query = entities
+            return
         if isinstance(entities, pd.DataFrame):
             entities = pa.Table.from_pandas(entities, preserve_index=False)
-        self._views, self._refs, self._full_names = views, refs, full_names
         self._entities = entities
         dtypes = entities.slice(0, 0).to_pandas().dtypes.to_dict()
         self._time = infer_event_timestamp_from_entity_df(dtypes)
@@ -114,21 +135,67 @@ class AsofJob(RetrievalJob):
         with connect() as db:
             db.execute("SET asof_loop_join_threshold = 0")
             for view in self._views:
-                prefix = f"{view.name}:"
-                names = [ref.removeprefix(prefix) for ref in self._refs if ref.startswith(prefix)]
-                found = _in_force(db, view, names, self._entities, self._time)
+                names = self._names(view)
+                found = _features(db, view, names, self._entities, self._time)
                 for name in names:
                     shown = f"{view.name}__{name}" if self._full_names else name
                     result = result.append_column(shown, found[name])
         return result
+
+    def to_sql(self) -> str:
+        """The join as a query for DuckDB, which runs it out of core."""
+        chosen, joins = ["entities.*"], []
+        for view in self._views:
+            key = view.join_keys[0]
+            chosen += [f"{view.name}.{name}" for name in self._names(view)]
+            joins.append(f"""ASOF LEFT JOIN {scan(*_files(view))} AS {view.name}
+                ON entities.{key} = {view.name}.{key} AND entities.{STAMP} >= {view.name}.{STAMP}""")
+        return f"SELECT {', '.join(chosen)} FROM ({self._query}) entities {' '.join(joins)}"
+
+    def _names(self, view: FeatureView) -> list[str]:
+        prefix = f"{view.name}:"
+        return [ref.removeprefix(prefix) for ref in self._refs if ref.startswith(prefix)]
+
+
+def _files(view: FeatureView) -> list[Path]:
+    assert isinstance(view.batch_source, FileSource)
+    return parts(Path(view.batch_source.path))
+
+
+def _features(
+    db: DuckDBPyConnection, view: FeatureView, names: list[str], entities: pa.Table, time: str
+) -> pa.Table:
+    """A user's lists are not stored for each instant, but cut from their events when asked for."""
+    stored = pq.read_schema(_files(view)[0]).names
+    if view.name != USER_HISTORY or set(names) <= set(stored):
+        return _in_force(db, view, names, entities, time)
+    totals = _in_force(db, view, stored[1:], entities, time)
+    totals = totals.append_column(USER, entities[USER].cast(pa.string()))
+    times = entities[time].cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.int64()).to_numpy()
+    return _with_lists(_snapshot(view.batch_source), totals, times)
+
+
+def _with_lists(snapshot: Snapshot, totals: pa.Table, times: Any) -> pa.Table:
+    histories = snapshot.histories(totals, times)
+    rows = [snapshot.rules.features(history) if history.items else {} for history in histories]
+    for field in arrow_schema(snapshot.schema, (USER_HISTORY,)):
+        if field.name not in totals.column_names:
+            totals = totals.append_column(
+                field, pa.array([r.get(field.name) for r in rows], field.type)
+            )
+    return totals
+
+
+def _snapshot(source: Any) -> Snapshot:
+    return Snapshot(Path(source.path).parents[2])
 
 
 def _in_force(
     db: DuckDBPyConnection, view: FeatureView, names: list[str], entities: pa.Table, time: str
 ) -> pa.Table:
     """For each entity row, the view's last row stamped at or before its time, or nulls."""
-    assert isinstance(view.batch_source, FileSource)
-    files = parts(Path(view.batch_source.path))
+    assert view.batch_source
+    files = _files(view)
     key, stamp = view.join_keys[0], view.batch_source.timestamp_field
     ids = entities[key].cast(pa.string())
     db.register("wanted", pa.table({"row": np.arange(len(ids)), "id": ids, "time": entities[time]}))

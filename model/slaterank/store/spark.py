@@ -8,7 +8,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,16 +19,10 @@ from slaterank import columns
 from slaterank.config.schema import Schema
 from slaterank.database import part
 from slaterank.errors import SlaterankError
-from slaterank.features.history import SPARK, HistoryQueries
+from slaterank.features.counters import COUNTERS, counted_groupings
 from slaterank.folder import Project
-from slaterank.store import feast_views, parts, views
-from slaterank.store.training_set import (
-    IMPRESSION_VIEWS,
-    SLATE_VIEWS,
-    feature_refs,
-    impression_columns,
-    slate_columns,
-)
+from slaterank.store import feast_views, parts, training_set, views
+from slaterank.store.queries import SPARK, Queries
 
 try:
     from feast.infra.offline_stores.contrib.spark_offline_store.spark import SparkRetrievalJob
@@ -44,18 +38,20 @@ MASTER_VARIABLE = "SLATERANK_SPARK_MASTER"
 Work = TypeVar("Work")
 
 
-def compute_views(project: Project, queries: HistoryQueries) -> None:
+def compute_views(project: Project, schema: Schema) -> None:
+    queries = Queries(schema, SPARK)
     with _session(project) as spark:
         count = 1 + _read(spark, project.impressions, "impressions").count() // parts.PART_ROWS
+        _read(spark, project.history, "history")
         for side in ("user", "item"):
             _read(spark, project.profiles(side), f"{side}s")
         for view, query in {
-            views.USER_PROFILE: views.profiles(queries.of, "user", "users"),
-            views.ITEM_PROFILE: views.profiles(queries.of, "item", "items"),
+            views.USER_PROFILE: views.profiles(schema, "user", "users"),
+            views.ITEM_PROFILE: views.profiles(schema, "item", "items"),
             views.ITEM_ROW: views.item_rows("items"),
-            views.USER_HISTORY: queries.users("impressions", "items", SPARK),
-            views.ITEM_HISTORY: queries.items("impressions", SPARK),
-            views.SLATE: queries.slates("impressions", "items", SPARK),
+            views.USER_HISTORY: queries.users("history"),
+            views.ITEM_HISTORY: queries.items("history", "items"),
+            views.SLATE: queries.slates("impressions", "items"),
         }.items():
             key = views.key(view)
             rows = spark.sql(query).repartitionByRange(count, key)
@@ -65,24 +61,49 @@ def compute_views(project: Project, queries: HistoryQueries) -> None:
 
 def join_training_set(project: Project, schema: Schema) -> None:
     with _session(project) as spark, _store(project, schema) as store:
-        impressions = _read(spark, project.impressions, "impressions")
+        impressions, size = (
+            _read(spark, project.impressions, "impressions"),
+            parts.part_rows(schema),
+        )
         pieces = spark.sql(f"""
-            SELECT user_id,
-                printf('%09d', (sum(n) OVER (ORDER BY user_id) - n) DIV {parts.PART_ROWS}) AS _piece
-            FROM (SELECT user_id, {parts.user_weight(schema)} AS n FROM impressions GROUP BY 1)
+            SELECT user_id, printf('%09d', (sum(n) OVER (ORDER BY user_id) - n) DIV {size}) AS _piece
+            FROM (SELECT user_id, count(*) AS n FROM impressions GROUP BY 1)
         """)
-        slates = impressions.where("position = 0").select(*slate_columns(schema))
-        shown = impressions.select(*impression_columns(schema))
+        slates = impressions.where("position = 0").select(*training_set.slate_columns(schema))
+        slates = _retrieve(store, training_set.slate_refs(schema), slates, columns.USER)
+        shown = impressions.select(*training_set.impression_columns(schema))
+        shown = _retrieve(store, training_set.item_refs(schema), shown, columns.ITEM)
+        _read(spark, project.joined_items, "items")
+        shown = _with_groups(spark, store, schema, shown)
         order = ["_piece", columns.USER, columns.SHOWN_AT, columns.SLATE]
-        for rows, names, folder, within in (
-            (slates, SLATE_VIEWS, project.joined_slates, []),
-            (shown, IMPRESSION_VIEWS, project.joined_impressions, [columns.POSITION]),
+        for joined, folder, within in (
+            (slates, project.joined_slates, []),
+            (shown, project.joined_impressions, [columns.POSITION]),
         ):
-            joined = _retrieve(store, schema, names, rows)
             cut = joined.join(pieces, columns.USER).select(*joined.columns, "_piece")
             with _as_parts(folder) as staging:
                 ordered = cut.repartition("_piece").sortWithinPartitions(*order, *within)
                 ordered.write.partitionBy("_piece").parquet(staging)
+
+
+def _with_groups(
+    spark: SparkSession, store: FeatureStore, schema: Schema, shown: DataFrame
+) -> DataFrame:
+    queries, groupings = Queries(schema, SPARK), counted_groupings(schema)
+    profiles = spark.sql(f"""SELECT * FROM ({views.item_rows("items")}) JOIN (
+        SELECT item_id, {columns.STAMP} {queries.first_values(groupings)} FROM items
+    ) USING (item_id, {columns.STAMP})""").drop(columns.ITEM, columns.STAMP)
+    keys, names = [columns.ITEM_ROW, columns.SHOWN_AT], shown.columns
+    asked = shown.select(*keys).distinct().join(profiles, columns.ITEM_ROW).localCheckpoint()
+    for feature in groupings:
+        keyed = asked.selectExpr(*keys, f"{queries.group_key(feature)} AS item_id")
+        found = _retrieve(store, training_set.group_refs(), keyed, columns.ITEM).drop(columns.ITEM)
+        renamed = {name: training_set.of_group(feature, name) for name in COUNTERS}
+        shown, names = (
+            shown.join(found.withColumnsRenamed(renamed), keys, "left"),
+            [*names, *renamed.values()],
+        )
+    return shown.select(*names)
 
 
 def for_each(project: Project, work: list[Work], do: Callable[[Work], None]) -> None:
@@ -91,12 +112,9 @@ def for_each(project: Project, work: list[Work], do: Callable[[Work], None]) -> 
         spark.sparkContext.parallelize(work, len(work)).foreach(do)
 
 
-def _retrieve(
-    store: FeatureStore, schema: Schema, names: Iterable[str], rows: DataFrame
-) -> DataFrame:
+def _retrieve(store: FeatureStore, refs: list[str], rows: DataFrame, key: str) -> DataFrame:
     """The rows with the features that were in force when they were shown."""
-    keys, refs = sorted({views.key(view) for view in names}), feature_refs(schema, names)
-    entities = rows.select(*keys, rows[columns.SHOWN_AT].alias(columns.STAMP)).distinct()
+    entities = rows.select(key, rows[columns.SHOWN_AT].alias(columns.STAMP)).distinct()
     # Feast cuts the views off at the latest entity time, which it takes in the driver's time zone.
     beyond = entities.selectExpr(f"max({columns.STAMP}) + INTERVAL 1 DAY AS {columns.STAMP}")
     frame: Any = entities.unionByName(beyond, allowMissingColumns=True)
@@ -104,7 +122,7 @@ def _retrieve(
     assert isinstance(job, SparkRetrievalJob)
     found = job.to_spark_df().withColumnRenamed(columns.STAMP, columns.SHOWN_AT)
     features = [ref.partition(":")[2] for ref in refs]
-    return rows.join(found, [*keys, columns.SHOWN_AT]).select(*rows.columns, *features)
+    return rows.join(found, [key, columns.SHOWN_AT]).select(*rows.columns, *features)
 
 
 @contextmanager

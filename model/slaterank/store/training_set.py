@@ -1,13 +1,16 @@
 """What the training set holds, whichever engine joins it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
 
 from slaterank import columns
-from slaterank.config.schema import Schema
-from slaterank.store import feast_views, views
-
-SLATE_VIEWS = (*views.USER_VIEWS, views.SLATE)
-IMPRESSION_VIEWS = (views.ITEM_ROW, views.ITEM_HISTORY)
+from slaterank.config.schema import Feature, Schema
+from slaterank.features.counters import COUNTERS
+from slaterank.folder import Project
+from slaterank.store import views
 
 
 def slate_columns(schema: Schema) -> list[str]:
@@ -20,11 +23,54 @@ def impression_columns(schema: Schema) -> list[str]:
     """What the logs give of a row of `joined_impressions`."""
     keys = [columns.SLATE, columns.USER, columns.ITEM, columns.POSITION, columns.SHOWN_AT]
     candidate = [feature.column for feature in schema.attributes["candidate"]]
-    return [*keys, columns.SPLIT, columns.WEIGHT, *candidate, *map(columns.label, schema.tasks)]
+    splits = [columns.SPLIT, *map(columns.split, schema.delayed)]
+    return [*keys, *splits, columns.WEIGHT, *candidate, *map(columns.label, schema.tasks)]
 
 
-def feature_refs(schema: Schema, names: Iterable[str]) -> list[str]:
-    """Feast's names for the features of some views."""
-    types = feast_views.view_types(schema)
-    stand_ins = {views.listed(side) for side in ("user", "item") if not schema.attributes[side]}
-    return [f"{view}:{name}" for view in names for name in types[view] if name not in stand_ins]
+def slate_refs(schema: Schema) -> list[str]:
+    """Of history, the totals alone. `user_impressions` points into the user's events."""
+    totals = [columns.impressions("user"), *_statistics(schema, "user")]
+    profile = [feature.column for feature in schema.attributes["user"]]
+    return [*_refs(views.USER_PROFILE, profile), *_refs(views.USER_HISTORY, totals)]
+
+
+def item_refs(schema: Schema) -> list[str]:
+    history = [columns.impressions("item"), *_statistics(schema, "item"), *COUNTERS]
+    return [*_refs(views.ITEM_ROW, [columns.ITEM_ROW]), *_refs(views.ITEM_HISTORY, history)]
+
+
+def group_refs() -> list[str]:
+    return _refs(views.ITEM_HISTORY, COUNTERS)
+
+
+def of_group(feature: Feature, counter: str) -> str:
+    """The column of `joined_impressions` with a counter of the item's group."""
+    return f"{counter}__{feature.column}"
+
+
+def _statistics(schema: Schema, side: str) -> list[str]:
+    return [name(side, task) for task in schema.tasks for name in (columns.count, columns.rate)]
+
+
+def _refs(view: str, names: Iterable[str]) -> list[str]:
+    return [f"{view}:{name}" for name in names]
+
+
+@contextmanager
+def whole_dataset(project: Project, schema: Schema) -> Iterator[None]:
+    """The schema goes before the block writes anything, and comes back only if it ends well."""
+    _schema_file(project).unlink(missing_ok=True)
+    yield
+    _schema_file(project).write_text(schema.model_dump_json(indent=2), encoding="utf-8")
+
+
+def dataset_schema(project: Project) -> Schema | None:
+    """The features and tasks of the dataset, or None unless it is whole."""
+    try:
+        return Schema.model_validate_json(_schema_file(project).read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None
+
+
+def _schema_file(project: Project) -> Path:
+    return project.stage("dataset") / "schema.json"

@@ -13,6 +13,7 @@ from slaterank.config.model import Model
 from slaterank.features.layout import PADDING, SideLayout
 from slaterank.nn.heads import Heads, Targets
 from slaterank.nn.network import Inputs
+from slaterank.training.crossing import STEPS_PER_DEVIATION
 from slaterank.training.dataset import Dataset
 
 Indices = NDArray[np.int64]
@@ -64,7 +65,7 @@ class Batches:
         self, data: Dataset, split: str, heads: Heads, *, whole_slates: bool = False
     ) -> None:
         self.data, self.heads, self.device = data, heads, heads.slope.device
-        self.counted = data.holds(split)
+        self.split, self.counted = split, data.holds(split)
         counted, sizes = self.counted.numpy(), data.sizes.numpy()
         starts = sizes.cumsum() - sizes
         counts = np.add.reduceat(counted, starts, dtype=np.int32).astype(np.int64)
@@ -96,14 +97,19 @@ class Batches:
         places = np.arange(spans.sum()) - np.repeat(spans.cumsum() - spans, spans)
         real = places < np.repeat(self.sizes[slates], spans)
         rows = np.repeat(self.starts[slates], spans) + places * real
-        rows = rows if self.own_rows is None else self.own_rows[rows]
+        own, rows = rows, rows if self.own_rows is None else self.own_rows[rows]
 
         def take(array: Tensor, index: Indices) -> Tensor:
-            return array.index_select(0, torch.from_numpy(index)).to(self.device)
+            return self.data.take(array, torch.from_numpy(index)).to(self.device)
 
         data, mask = self.data, torch.from_numpy(real).to(self.device)
         counted = (take(self.counted, rows) & mask).float()
-        targets = self.heads.targets(take(data.labels, rows), take(data.weight, rows) * counted)
+        labels = data.labels_of(torch.from_numpy(rows), self.split).to(self.device)
+        targets = self.heads.targets(labels, take(data.weight, rows) * counted)
+        if self.split == columns.TEST and self.own_rows is not None and data.crosses.shape[1]:
+            crosses = take(data.test_crosses, own)
+        else:
+            crosses = take(data.crosses, rows) / STEPS_PER_DEVIATION
         profiles = data.profile_row.numpy()[rows].astype(np.int64)
         by_slate = data.user, data.user_floats, data.recent, data.recent_outcomes
         inputs = Inputs._make(
@@ -112,7 +118,7 @@ class Batches:
                 torch.cat([take(data.item, rows), take(data.profile, profiles)], 1),
                 torch.cat([take(data.profile_floats, profiles), take(data.item_floats, rows)], 1),
                 take(data.candidate, rows),
-                take(data.candidate_floats, rows),
+                torch.cat([take(data.candidate_floats, rows), crosses], 1),
             ]
         )
         self._disturb(inputs, spans)
@@ -174,7 +180,7 @@ class TrainingBatches(Batches):
             )
             nothing = self.data.encoder.candidates({}, 1)
             for given, unknown in zip(inputs[6:], nothing, strict=True):
-                given[bare] = torch.from_numpy(unknown).to(self.device)
+                given[bare, : unknown.shape[1]] = torch.from_numpy(unknown).to(self.device)
 
     def _hide_values(self, codes: Tensor, side: SideLayout) -> None:
         for slot, unknown in enumerate(np.repeat(side.unknown, side.widths).tolist()):

@@ -1,5 +1,6 @@
 """The training set as memory-mapped arrays, which all trials and processes share."""
 
+import mmap
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self
@@ -7,9 +8,13 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
 from slaterank import columns
 from slaterank.features.encoding import Encoder
+
+LARGE_BYTES = 1 << 29
+_LARGE = WeakIdKeyDictionary()  # the mapping behind each large tensor
 
 
 @dataclass(frozen=True)
@@ -32,18 +37,41 @@ class Dataset:
     item_floats: Tensor  # [impressions, floats]: its history
     candidate: Tensor  # [impressions, codes]
     candidate_floats: Tensor  # [impressions, floats]
+    crosses: Tensor  # [impressions, crosses], in `STEPS_PER_DEVIATION`
+    test_crosses: Tensor  # [test impressions, crosses]
     weight: Tensor  # [impressions]
     labels: Tensor  # [impressions, tasks]
     split: Tensor  # [impressions]: an index into `columns.SPLITS`
+    task_split: Tensor  # [impressions, tasks or 0]: the same for each task, if any has its own
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        arrays = {
-            f.name: torch.from_numpy(np.load(folder / f"{f.name}.npy", mmap_mode="c"))
-            for f in fields(cls)[1:]
-        }
+        arrays = {f.name: _mapped(folder / f"{f.name}.npy") for f in fields(cls)[1:]}
         return cls(Encoder.load(folder), **arrays)
 
     def holds(self, split: str) -> Tensor:
         """[impressions]: whether each belongs to the split"""
-        return self.split == columns.SPLITS.index(split)
+        number = columns.SPLITS.index(split)
+        return (self.split == number) | (self.task_split == number).any(1)
+
+    def labels_of(self, rows: Tensor, split: str) -> Tensor:
+        """[rows, tasks]; NaN where a row's outcome belongs to another split."""
+        labels = self.labels[rows]
+        if self.task_split.shape[1]:
+            labels[self.task_split[rows] != columns.SPLITS.index(split)] = torch.nan
+        return labels
+
+    def take(self, array: Tensor, index: Tensor) -> Tensor:
+        """The pages of a large file are handed back at once, so that memory stays bounded."""
+        taken = array.index_select(0, index)
+        if mapping := _LARGE.get(array):
+            mapping.madvise(mmap.MADV_DONTNEED)
+        return taken
+
+
+def _mapped(path: Path) -> Tensor:
+    array = np.load(path, mmap_mode="c")
+    tensor = torch.from_numpy(array)
+    if array.nbytes > LARGE_BYTES:
+        _LARGE[tensor] = array.base
+    return tensor

@@ -8,16 +8,24 @@ import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
+import numpy as np
 import onnx_ir
 import pyarrow as pa
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.export import Dim
 
 from slaterank.columns import ITEM, SHOWN_AT
 from slaterank.config.schema import Schema
+from slaterank.features.counters import FADING
+from slaterank.features.encoding import Encoder
+from slaterank.features.history import History, HistoryRules
+from slaterank.features.past import Describer, Past, past_of
+from slaterank.features.windows import window_of
 from slaterank.nn.heads import Score
 from slaterank.nn.reranking import KEY_WIDTH, KINDS, Evaluator
 from slaterank.training.checkpoint import Checkpoint
@@ -25,7 +33,7 @@ from slaterank.training.digest import digest
 from slaterank.training.manifest import FORMAT, MANIFEST, Manifest
 
 ANY = Dim.DYNAMIC
-ROWS = (0,)
+ROWS, EVENTS = (0,), (1,)
 
 
 class _Graph(nn.Module):
@@ -56,21 +64,34 @@ def export(
     def items(codes: Tensor, floats: Tensor) -> Tensor:
         return torch.cat(list(item_parts(codes, floats).values()), -1)
 
-    def ranker(*inputs: Tensor) -> tuple[Tensor, ...]:
-        states, candidate, floats = (each.unsqueeze(0) for each in inputs[4:])
-        parts = dict(zip(widths, states.split([*widths.values()], -1), strict=True))
-        side = network.user_side(*inputs[:4])
+    def ranker(*given: Tensor) -> tuple[Tensor, ...]:
+        inputs = dict(zip(asked, given, strict=True))
+        states, candidate, floats, keys, counters = (inputs[name].unsqueeze(0) for name in rows)
+        parts, user_floats = (
+            dict(zip(widths, states.split([*widths.values()], -1), strict=True)),
+            inputs["user_floats"],
+        )
+        if crosses := network.crosses:
+            found = crosses(*(inputs[name] for name in events), keys, parts["compared"], counters)
+            of_slate, of_item = crosses.standardized(*found)
+            user_floats, floats = (
+                torch.cat([user_floats, of_slate], -1),
+                torch.cat([floats, of_item], -1),
+            )
+        side = network.user_side(
+            inputs["user"], user_floats, inputs["recent"], inputs["recent_outcomes"]
+        )
         logits = network.logits(side, network.pair_side(side, parts, candidate, floats))[0]
         predictions = network.heads(logits)
         return score(predictions), predictions, logits
 
     folder.mkdir(parents=True, exist_ok=True)
-    user = encoder.one_user({SHOWN_AT: 0})._asdict()
-    candidate, floats = encoder.candidates({}, len(five))
-    rows = {"states": items(**item).detach(), "candidate": candidate, "candidate_floats": floats}
-    asked = {name: torch.as_tensor(array) for name, array in (user | rows).items()}
+    user, past, rows = _examples(encoder, schema, items(**item).detach().numpy())
+    events = Past._fields[2:]
+    asked = {name: torch.from_numpy(array) for name, array in (user | past | rows).items()}
+    varying = dict.fromkeys(rows, ROWS) | dict.fromkeys(events, EVENTS)
     _save(_Graph(items, modules), item, dict.fromkeys(item, ROWS), folder / "items.onnx")
-    _save(_Graph(ranker, modules), asked, dict.fromkeys(rows, ROWS), folder / "ranker.onnx")
+    _save(_Graph(ranker, modules), asked, varying, folder / "ranker.onnx")
 
     if evaluator:
 
@@ -91,6 +112,25 @@ def export(
     manifest = Manifest(FORMAT, "", schema.model_dump(), rerank.model_dump() if rerank else None)
     manifest.version = digest(msgspec.json.encode(manifest), sorted(folder.iterdir()))
     (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+
+
+def _examples(
+    encoder: Encoder, schema: Schema, states: NDArray[Any]
+) -> list[dict[str, NDArray[Any]]]:
+    """The inputs of `ranker`: those of the user, of their past, and of each item."""
+    rules, count = HistoryRules(schema), len(states)
+    traits = Describer(encoder)(pa.table({ITEM: [None] * count}))
+    window = window_of(History([], np.zeros(7, rules.dtype), []), rules)
+    context, now = np.zeros((1, len(rules.context)), np.int32), np.zeros(1, np.int64)
+    past = past_of(window, traits.take(np.zeros((1, 7), int)), now, context, rules, encoder.recent)
+    user, candidate = encoder.one_user({SHOWN_AT: 0}), encoder.candidates({}, count)
+    counters = np.zeros((count, 1 + len(encoder.crossed), 1 + len(FADING)), np.float32)
+    rows = {"states": states, "candidate": candidate.codes, "candidate_floats": candidate.floats}
+    return [
+        {"user": user.codes, "user_floats": user.floats},
+        past._asdict(),
+        rows | {"keys": traits.keys, "counters": counters},
+    ]
 
 
 def _save(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from slaterank.columns import VALID
 from slaterank.metrics import auc, mae
 from slaterank.nn.heads import Heads
 from slaterank.training.batches import Batch
@@ -41,7 +42,7 @@ class Scored(NamedTuple):
 
 @torch.no_grad()
 def score_rows(
-    logits: Callable[[Batch], Tensor], batches: Iterable[Batch], data: Dataset
+    logits: Callable[[Batch], Tensor], batches: Iterable[Batch], data: Dataset, split: str = VALID
 ) -> Scored:
     found_rows, found_logits = [], []
     for batch in batches:
@@ -50,7 +51,8 @@ def score_rows(
         found_logits.append(logits(batch)[counted])
     rows, order = torch.cat(found_rows).sort()
     ordered = torch.cat(found_logits)[order]
-    return Scored(rows, ordered, *(a[rows].to(ordered.device) for a in (data.labels, data.weight)))
+    labels, weights = data.labels_of(rows, split), data.weight[rows]
+    return Scored(rows, ordered, labels.to(ordered.device), weights.to(ordered.device))
 
 
 def calibrate(heads: Heads, scored: Scored) -> None:

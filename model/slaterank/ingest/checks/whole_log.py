@@ -42,17 +42,19 @@ def measure(
 
 
 def _splits(db: duckdb.DuckDBPyConnection, params: Params) -> Iterator[Fact]:
-    labels = map(columns.label, params.tasks)
-    kinds = ", ".join(f"coalesce(1 + (min({name}) < max({name}))::INT, 0)" for name in labels)
-    rows = db.sql(f"SELECT split, count(*), [{kinds}] FROM impressions GROUP BY split").fetchall()
-    found = {split: (size, classes) for split, size, classes in rows}
+    sizes = dict(db.sql("SELECT split, count(*) FROM impressions GROUP BY split").fetchall())
+    found = {}
+    for name in params.tasks:
+        label, own = columns.label(name), columns.split(name) if name in params.delayed else "split"
+        kinds = f"SELECT {own}, 1 + (min({label}) < max({label}))::INT FROM impressions GROUP BY 1"
+        found[name] = dict(db.sql(kinds).fetchall())
     logs, remedy = _logs(params), "add logs or change `split`"
     for split in columns.SPLITS:
-        size, classes = found.get(split, (0, []))
+        size = sizes.get(split, 0)
         problem = f"{logs} leaves the `{split}` split empty, by {params.split.by}: {remedy}."
         yield Fact(f"the {split} split has rows", columns.SPLIT, size, 1, None, problem)
-        for (name, task), count in zip(params.tasks.items(), classes, strict=False):
-            binary = task.kind == "binary"
+        for name, task in params.tasks.items() if size else ():
+            count, binary = found[name].get(split) or 0, task.kind == "binary"
             needed, held = ("both classes" if binary else "outcomes"), ["no outcome", "one class"]
             problem = (
                 f"{logs}, column `{task.column}`: the `{split}` split has {held[min(count, 1)]} "

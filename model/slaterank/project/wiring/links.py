@@ -20,6 +20,7 @@ from slaterank.config.data import Data, Table
 from slaterank.folder import Project
 from slaterank.ingest.files.paths import matching_files, split_glob
 from slaterank.project.wiring.sources import PACKAGE, sources
+from slaterank.store.feedback.database import URL_VARIABLE, postgresql_marker
 
 JOURNALS = "*-journal"  # SQLite's, which change when the feedback does not
 
@@ -57,7 +58,10 @@ def link_inputs(project: Project, data: Data) -> None:
     project.feedback.mkdir(exist_ok=True)
     if not (ignore := project.feedback / ".gitignore").exists():  # DVC warns of an empty folder
         ignore.write_text("*\n")
-    _link(inputs / "feedback", home / project.feedback.name)
+    if os.environ.get(URL_VARIABLE) or postgresql_marker(project).exists():
+        _link_to_ever_changing(project, inputs / "feedback")
+    else:
+        _link(inputs / "feedback", home / project.feedback.name)
     for table in get_args(Table):
         if not (pattern := getattr(data, table)):
             _remove(inputs / table)

@@ -5,6 +5,7 @@ while it ran would count as read. So this stage depends on the data, and `ingest
 """
 
 import hashlib
+import os
 from pathlib import Path
 from typing import get_args
 
@@ -13,6 +14,8 @@ from slaterank.config.data import Table
 from slaterank.folder import Project
 from slaterank.ingest.files.paths import matching_files
 from slaterank.project.wiring.links import JOURNALS, link_inputs
+from slaterank.store.feedback.database import URL_VARIABLE, postgresql_marker
+from slaterank.store.feedback.log import FeedbackLog
 
 
 def run(project: Project, params: Params) -> None:
@@ -21,7 +24,9 @@ def run(project: Project, params: Params) -> None:
     logs = [file for pattern in patterns for file in matching_files(project.home.root, pattern)]
     feedback = matching_files(project.feedback, ".")
     files = [*logs, *(file for file in feedback if not file.match(JOURNALS))]
-    stamp = hashlib.sha256(ascii(list(map(_version, files))).encode())
+    remote = os.environ.get(URL_VARIABLE) or postgresql_marker(project).exists()
+    last = FeedbackLog(project).last_number() if remote else 0
+    stamp = hashlib.sha256(ascii([*map(_version, files), *[last] * bool(last)]).encode())
     (project.state / "watched").write_text(f"{stamp.hexdigest()}\n")
 
 

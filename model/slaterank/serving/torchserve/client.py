@@ -91,9 +91,9 @@ class TorchServe:
                 raise
             return []
 
-    def register(self, model: str, archive_name: str, batch_size: int) -> None:
-        """Register with no workers. A batch is whatever is already waiting: none is held back."""
-        settings = {"batch_size": batch_size, "max_batch_delay": 0, "initial_workers": 0}
+    def register(self, model: str, archive_name: str, batch_size: int, wait_ms: int = 0) -> None:
+        """Register with no workers. With no wait, TorchServe batches two requests at most."""
+        settings = {"batch_size": batch_size, "max_batch_delay": wait_ms, "initial_workers": 0}
         self._manage("POST", url=archive_name, model_name=model, **settings)
 
     def scale(self, model: str, version: str, workers: int) -> None:

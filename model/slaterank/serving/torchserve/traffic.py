@@ -11,7 +11,7 @@ from slaterank.serving.releases import Release
 from slaterank.serving.torchserve.client import FEEDBACK, RANKING, TorchServe
 
 BATCH_SIZE = 8
-FEEDBACK_BATCH_SIZE = 32
+FEEDBACK_BATCH_SIZE = 64
 START_SECONDS = 900
 DRAIN_SECONDS = 2
 PROBE = {"user_id": "probe", "item_ids": ["probe"]}
@@ -66,7 +66,7 @@ class Traffic:
         if running and (anew or not running.min_workers):
             self.torchserve.unregister(FEEDBACK, running.model_version)
         if not self.torchserve.live(FEEDBACK):
-            self.torchserve.register(FEEDBACK, live.model_url, FEEDBACK_BATCH_SIZE)
+            self.torchserve.register(FEEDBACK, live.model_url, FEEDBACK_BATCH_SIZE, wait_ms=1)
             self.torchserve.scale(FEEDBACK, live.model_version, 1)
 
     def wait_for_workers(self, name: str, version: str = "") -> None:

@@ -46,7 +46,9 @@ class RankingWorker:
     def __init__(self, folder: Path, redis_url: str, project: Project | None) -> None:
         settings = Serve.model_validate_json(os.environ.get(SETTINGS_VARIABLE, "{}"))
         model = SavedModel.load(folder)
-        self._features = OnlineFeatures(model.schema, redis_url, settings.deadline_ms / 1000)
+        self._features = OnlineFeatures(
+            model.schema, redis_url, settings.deadline_ms / 1000, model.has_crosses
+        )
         retired = State(project).context_names() if project else set()
         self._ranker = Ranker(model, self._features, retired)
         self._counts = self._ranker.counts
@@ -108,7 +110,7 @@ class FeedbackWorker:
         _repeat(self._report, FLUSH_SECONDS)
 
     def respond(self, bodies: list[bytes | None], request_ids: list[str]) -> list[Response]:
-        """A batch shares one update of Redis, which is most of what a small post costs."""
+        """A batch shares one commit and one update of Redis."""
         sent = [body for body in bodies if body is not None]
         results = iter(self._feedback.post_together(sent, self._state.context_names()))
         answers = [RequestError(NOT_JSON) if body is None else next(results) for body in bodies]

@@ -1,31 +1,39 @@
 """Taking feedback in: on disk first, then in Redis."""
 
 import logging
-import sqlite3
 import threading
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+from itertools import islice
 from typing import Self
 
-import pyarrow as pa
-from duckdb import DuckDBPyConnection
-
-from slaterank.database import connect
+from slaterank.config.duration import seconds
+from slaterank.errors import SlaterankError
 from slaterank.features.messages import FeatureReader, RequestError
 from slaterank.folder import Project
+from slaterank.store import views
 from slaterank.store.feedback.log import FeedbackLog
 from slaterank.store.feedback.messages import Receipt, parse_feedback
-from slaterank.store.feedback.updates import Publication, lock, published, published_queries
-from slaterank.store.materialize import fill
+from slaterank.store.feedback.reports import Report
+from slaterank.store.feedback.users import apply_to_users
+from slaterank.store.materialize import (
+    catch_up_items,
+    catch_up_users,
+    fill,
+    period_start,
+    write_part,
+)
+from slaterank.store.publication import Publication, filling, published
 from slaterank.store.redis.connection import REDIS_ERRORS
 from slaterank.store.redis.keyspace import Keyspace
+from slaterank.store.snapshot import FOR_EVER, Snapshot
 
 logger = logging.getLogger(__name__)
 
-_INTERVAL_S = 1.0
-_REST_FACTOR = 9  # catching up takes at most a tenth of the time, however slow it is
-_MAX_REST_S = 60.0
+INTERVAL_S = 1.0
+MOST_APPLIED = 5_000  # reports, within a post; a longer backlog is left to the background
 
 
 class FeedbackUnavailableError(RequestError):
@@ -35,18 +43,16 @@ class FeedbackUnavailableError(RequestError):
 
 
 class LiveFeedback:
-    """Any number of these may work on one project at once. With no Redis, one only stores."""
+    """Any number of these may work on one log and one Redis. With no Redis, one only stores."""
 
     def __init__(self, project: Project, redis_url: str | None) -> None:
-        self._project, self._log = project, FeedbackLog(project.feedback)
+        self._project, self._log = project, FeedbackLog(project)
         self._redis = Keyspace(redis_url) if redis_url else None
-        self._redis_answers = True
-        self._stores = self._keeps_up = True
+        self._current: Publication | None = None
+        self._redis_answers = self._stores = self._keeps_up = True
         self._awaited = 0, 0.0  # a number of the log that is to be applied, and since when
         self._closing = threading.Event()
         self._resources = ExitStack()
-        self._db = self._resources.enter_context(connect(project.state))
-        self._db.execute("SET threads = 1; SET parquet_metadata_cache = true")
 
     def __enter__(self) -> Self:
         return self
@@ -55,97 +61,79 @@ class LiveFeedback:
         self._closing.set()
         self._resources.close()
 
-    def post(self, body: bytes | bytearray, retired_context: Collection[str] = ()) -> Receipt:
+    def post(self, body: bytes | bytearray, retired: Collection[str] = ()) -> Receipt:
         """Store the feedback in a JSON body, and apply it unless Redis is known to be away."""
-        [result] = self.post_together([body], retired_context)
+        [result] = self.post_together([body], retired)
         if isinstance(result, RequestError):
             raise result
         return result
 
     def post_together(
-        self, bodies: Iterable[bytes | bytearray], retired_context: Collection[str] = ()
+        self, bodies: Iterable[bytes | bytearray], retired: Collection[str] = ()
     ) -> list[Receipt | RequestError]:
-        """`post` for bodies that wait at once: they share one update, which is most of the cost."""
-        queries = published_queries(self._project)
-        reader = FeatureReader(queries.of, queries.sizes, retired_context)
-        results: list[Receipt | RequestError] = []
+        """`post` for bodies that wait at once: they share one commit and one update of Redis."""
+        publication = self._publication()
+        snapshot = publication.snapshot if publication else published(self._project)
+        described = (snapshot or Snapshot(self._project.root)).description
+        reader = FeatureReader(described.of, described.sizes, retired)
+        parsed: list[list[Report] | RequestError] = []
         for body in bodies:
             try:
-                rows = parse_feedback(body, queries.of, reader)
-                results.append(Receipt(len(rows), self.store(rows), applied=False))
+                parsed.append(parse_feedback(body, described.of, reader))
             except RequestError as error:
-                results.append(error)
-            except Exception as error:  # one body must not fail those posted with it
-                logger.exception("A post failed.")
-                self._stores = False
-                results.append(FeedbackUnavailableError(f"The feedback was not stored: {error}"))
-        receipts = [result for result in results if isinstance(result, Receipt)]
-        if receipts and self._redis_answers and self.apply():
-            for receipt in receipts:
-                receipt.applied = True
-        return results
-
-    def store(self, rows: pa.Table) -> int:
-        """Put feedback rows on disk, and return how many of them were new."""
+                parsed.append(error)
+        reports = [report for each in parsed if isinstance(each, list) for report in each]
         try:
-            with self._db.cursor() as db:
-                new = self._log.append(db, rows) if len(rows) else 0
-        except (sqlite3.Error, OSError) as error:
-            self._stores = False
-            raise FeedbackUnavailableError(
-                f"The feedback was not stored in {self._log.path} ({error}): "
-                "see that its disk has room, and send it again."
-            ) from None
-        self._stores = self._stores or new > 0
-        return new
+            new, through = self._append(reports)
+        except FeedbackUnavailableError as error:
+            return [each if isinstance(each, RequestError) else error for each in parsed]
+        applied, are_new = (
+            self._apply(publication, {r.user_id for r in reports}, through),
+            iter(new),
+        )
+
+        def receipt(own: list[Report]) -> Receipt:
+            rows = [len(report.rows) for report in own]
+            return Receipt(sum(rows), sum(n * next(are_new) for n in rows), applied)
+
+        return [each if isinstance(each, RequestError) else receipt(each) for each in parsed]
+
+    def store(self, reports: Iterable[Report]) -> int:
+        """Put reports on disk, and return how many of their rows were new."""
+        rows, waiting = 0, iter(reports)
+        while some := list(islice(waiting, MOST_APPLIED)):
+            rows += sum(
+                len(r.rows) * new for r, new in zip(some, self._append(some)[0], strict=True)
+            )
+        return rows
 
     def condition(self) -> dict[str, float]:
         """Whether storing or applying last failed, and how far Redis is behind the log."""
         found: dict[str, float] = {"failing": not (self._stores and self._keeps_up)}
-        with suppress(*REDIS_ERRORS, sqlite3.Error):
+        with suppress(*REDIS_ERRORS, SlaterankError):
             if publication := self._publication():
-                progress, last = publication.progress(), self._log.last_number()
-                applied = progress.get("applied", 0)
+                progress = publication.progress()
+                applied = int(progress.get("users_through", 0))
                 if applied >= self._awaited[0]:
-                    self._awaited = last, time.monotonic()
-                found["backlog"] = max(0, last - applied)
+                    self._awaited = self._log.last_number(), time.monotonic()
+                found["backlog"] = self._log.backlog(applied)
                 found["behind_seconds"] = time.monotonic() - self._awaited[1]
-                found["set_aside"] = progress.get("set_aside", 0)
+                found["set_aside"] = int(progress.get("set_aside", 0))
         return found
 
-    def apply(self) -> bool:
-        """Bring users' history up to date with the log; False if that has to wait for Redis."""
+    def catch_up(self, *, items_now: bool = False) -> bool:
+        """Apply what is stored, and refill a Redis that lost its data. The counters of items wait
+        for their snapshot time, as they do in training, unless `items_now`."""
         try:
-            with self._db.cursor() as db:
-                done = self._apply(db, self._log.last_number())
-        except REDIS_ERRORS as error:
-            if self._redis_answers:
-                logger.warning("Feedback is stored, and waits for Redis: %s", error)
+            if self._redis and not self._redis_answers:
+                self._redis.reconnect()
+            with filling(self._project):
+                done = self._catch_up(items_now)
+        except REDIS_ERRORS:
             self._redis_answers = False
-            return False
-        except Exception:  # it is stored, so its post has not failed
-            logger.exception("Feedback could not be applied.")
-            self._keeps_up = False
             return False
         self._redis_answers = True
         return done
-
-    def catch_up(self) -> bool:
-        """Apply what is stored, refill a Redis that lost its data, and refresh item history."""
-        if self._redis and not self._redis_answers:
-            with suppress(*REDIS_ERRORS):
-                self._redis.reconnect()
-        self.apply()
-        with suppress(*REDIS_ERRORS), lock(self._project, "rebuild"), self._db.cursor() as db:
-            if not (publication := self._publication()):
-                return False
-            if publication.is_complete():
-                publication.refresh_items(db)
-            else:
-                fill(publication)
-            return self.apply()
-        self._redis_answers = False
-        return False
 
     def start(self) -> None:
         """Keep catching up in the background."""
@@ -153,30 +141,76 @@ class LiveFeedback:
         thread.start()
         self._resources.callback(thread.join)
 
+    def _catch_up(self, items_now: bool) -> bool:
+        if not (publication := self._publication()):
+            return False
+        snapshot, progress, now = publication.snapshot, publication.progress(), time.time()
+        is_ours = progress.get("current", snapshot.name) == snapshot.name
+        if is_ours and not publication.is_complete():
+            fill(self._project, publication)
+            progress = publication.progress()
+        if "users_through" not in progress or not catch_up_users(
+            publication, int(progress["users_through"])
+        ):
+            return False
+        if is_ours and "profiles_at" in progress:
+            until, before = period_start(snapshot, now), float(progress["profiles_at"])
+            catch_up_items(
+                publication, int(progress["items_through"]), FOR_EVER if items_now else until
+            )
+            if before * 1e6 <= until:
+                self._begin_period(publication, before, now)
+        return True
+
+    def _begin_period(self, publication: Publication, before: float, now: float) -> None:
+        """Write the dated profiles that have come into force, and trim the log."""
+        for view in views.PROFILE_VIEWS:
+            for part in publication.snapshot.parts(view):
+                write_part(publication, view, part, datetime.fromtimestamp(before, UTC))
+        if window := publication.snapshot.description.window:
+            self._log.trim(seconds(window), publication.floor)
+        publication.record(profiles_at=now)
+
     def _keep_up(self) -> None:
         rest = 0.0
         while not self._closing.wait(rest):
-            started = time.thread_time()
             try:
-                if self.catch_up():
-                    self._keeps_up = True
+                self._keeps_up = self.catch_up() or self._keeps_up
             except Exception:
                 self._keeps_up = False
                 logger.exception("Feedback could not be applied; trying again.")
-            busy = time.thread_time() - started
-            rest = min(max(_INTERVAL_S, _REST_FACTOR * busy), _MAX_REST_S)
+            rest = INTERVAL_S
 
-    def _apply(self, db: DuckDBPyConnection, through: int) -> bool:
-        while True:
-            with lock(self._project, "users"):
-                publication = self._publication()
-                if not publication or (applied := publication.progress().get("applied")) is None:
-                    return False
-                if applied >= through or publication.apply_step(db, int(applied)) >= through:
-                    return True
+    def _append(self, reports: Sequence[Report]) -> tuple[list[bool], int]:
+        if not reports:
+            return [], 0
+        try:
+            new, through = self._log.append(reports)
+        except SlaterankError as error:
+            self._stores = False
+            raise FeedbackUnavailableError(
+                f"The feedback was not stored; send it again. {error}"
+            ) from None
+        self._stores = self._stores or any(new)
+        return new, through
+
+    def _apply(self, publication: Publication | None, users: set[str], through: int) -> bool:
+        """It is stored, so nothing here fails a post."""
+        if not (publication and self._redis_answers):
+            return False
+        try:
+            return apply_to_users(publication, users, through, MOST_APPLIED)
+        except REDIS_ERRORS as error:
+            logger.warning("Feedback is stored, and waits for Redis: %s", error)
+            self._redis_answers = False
+        except Exception:
+            logger.exception("Feedback could not be applied.")
+            self._keeps_up = False
+        return False
 
     def _publication(self) -> Publication | None:
-        snapshot = published(self._project)
-        return (
-            Publication(self._project, snapshot, self._redis) if snapshot and self._redis else None
-        )
+        if not (self._redis and (snapshot := published(self._project))):
+            return None
+        if not (self._current and self._current.snapshot == snapshot):
+            self._current = Publication(snapshot, self._redis, self._log)
+        return self._current

@@ -1,169 +1,172 @@
-"""The durable log of feedback."""
+"""The durable log of feedback.
 
-import sqlite3
-from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any, NamedTuple
+A report's number is the microsecond at which it arrived, or the next that is free. Numbers so keep
+rising when the log is moved or restored, and "applied through this number" stays true.
+"""
+
+import hashlib
+import secrets
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 import msgspec
-import pyarrow as pa
-from duckdb import DuckDBPyConnection
 
 from slaterank import columns
-from slaterank.config.schema import Schema
-from slaterank.database import identifier, literal
 from slaterank.errors import SlaterankError
-from slaterank.features.kinds import KINDS
-from slaterank.ingest.outliers import Ranges, set_aside
+from slaterank.folder import Project
+from slaterank.store.feedback.database import FORMAT, Database, Session, open_database
+from slaterank.store.feedback.reports import Report
 
-FORMAT = 1
-_PAGE = 100_000  # rows per read: a reader holds up the writer, so it never stays long
-_PAGE_CHARACTERS = 32_000_000
-_TABLES = f"""
-    CREATE TABLE IF NOT EXISTS events (
-        number INTEGER PRIMARY KEY, user_id TEXT NOT NULL, digest INTEGER NOT NULL,
-        known_at REAL NOT NULL, event TEXT NOT NULL, UNIQUE (user_id, digest)
-    );
-    PRAGMA user_version = {FORMAT};
-"""
-# On macOS, only `fullfsync` gets data past the drive's cache.
-_DURABLE = "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"
+Numbered = tuple[int, Report]
+
+PAGE = 2_000
+INSERT = "INSERT INTO slaterank_reports VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+
+_DECODE = msgspec.json.Decoder(Report).decode
 
 
-class Loaded(NamedTuple):
-    rows: int
-    set_aside: int  # rows with an outcome that was made unknown
-
-
-@dataclass(frozen=True)
 class FeedbackLog:
-    """An append-only SQLite file. Events are numbered from 1 and kept as JSON, so that the log
-    outlives a change of the features or tasks. Its bytes change only when an event is added."""
+    def __init__(self, project: Project, database: Database | None = None) -> None:
+        self.database = database or open_database(project)
+        self._owner, self._secret = project.home.root.resolve().name, ""
 
-    folder: Path
+    def append(self, reports: Sequence[Report]) -> tuple[list[bool], int]:
+        """Commit all or none. Return which were not there yet, and the log's last number.
 
-    @property
-    def path(self) -> Path:
-        return self.folder / "log.sqlite"
-
-    def append(self, db: DuckDBPyConnection, rows: pa.Table) -> int:
-        """Put feedback rows on disk, all or none, and return how many were not there yet.
-
-        A row with no time happened now. It is known by what was sent, so a retry is a repeat.
+        A report is known by what was sent, so a retry is a repeat. An event that names no user is
+        given that of its slate, if that has come.
         """
-        now = f"{literal(datetime.now(UTC).isoformat())}::TIMESTAMPTZ"
-        events = db.from_arrow(rows).query(
-            "sent",
-            f"""SELECT user_id, (md5_number_lower(to_json(given)::VARCHAR) >> 1)::BIGINT,
-                    epoch(coalesce(known_at::TIMESTAMPTZ, {now})),
-                    CASE WHEN known_at IS NULL
-                        THEN to_json(struct_update(given, shown_at := {now}, known_at := {now}))
-                        ELSE to_json(given) END::VARCHAR
-                FROM sent AS given""",
-        )
-        self.folder.mkdir(parents=True, exist_ok=True)
-        if not self.path.exists():
-            self.path.touch(0o600)  # SQLite gives its journal the same mode
-        with self._open() as log:
-            insert = "INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?)"
-            return log.executemany(insert, events.fetchall()).rowcount
+        with self.database.session(writes=True) as sql:
+            if not self._secret:
+                self._secret = self._claim(sql)
+            first = self._next_number(sql)
+            _adopt(sql, reports)
+            sql.many(INSERT, [stored(n, report) for n, report in enumerate(reports, first)])
+            kept = {
+                n for (n,) in sql("SELECT number FROM slaterank_reports WHERE number >= ?", first)
+            }
+        return [n in kept for n in range(first, first + len(reports))], first + len(reports) - 1
 
     def last_number(self) -> int:
-        return next((n for (n,) in self._select("SELECT max(number) FROM events") if n), 0)
+        both = f"SELECT ({_LAST.format('reports')}), ({_LAST.format('erasures')})"
+        return max((number or 0 for row in self._select(both) for number in row), default=0)
 
-    def users(self, after: int, through: int) -> list[str]:
-        """The users of a range of events."""
-        query = "SELECT DISTINCT user_id FROM events WHERE number > ? AND number <= ?"
-        return [user for (user,) in self._select(query, after, through)]
+    def backlog(self, after: int) -> int:
+        count = "SELECT count(*) FROM slaterank_reports WHERE number > ?"
+        return sum(found for (found,) in self._select(count, after))
 
-    def has_late(self, after: int, time: float) -> bool:
-        """Whether an event after a number happened before a time, in seconds since the epoch."""
-        query = "SELECT 1 FROM events WHERE number > ? AND known_at < ? LIMIT 1"
-        return bool(self._select(query, after, time))
+    def step(self, after: int, through: int) -> tuple[list[str], int]:
+        """The users of the next page of reports, and the number that the page reaches."""
+        found = self._select(_PAGE.format("user_id"), after, through)
+        return [*{user for _, user in found}], found[-1][0] if len(found) == PAGE else through
 
-    def known_among(self, users: Collection[str]) -> list[str]:
-        """Those of the users who have events."""
-        query = "SELECT value FROM json_each(?) WHERE value IN (SELECT user_id FROM events)"
-        return [user for (user,) in self._select(query, _as_json(users))]
+    def news(
+        self, after: Mapping[str, int], through: int, floor: int, limit: int | None = None
+    ) -> list[Numbered] | None:
+        """Each user's reports after a number, and the earlier ones of the same slates back to
+        `floor`. None if there are over `limit`. The cost depends on nothing else in the log."""
+        asked = ", ".join(["(?, CAST(? AS BIGINT))"] * len(after))
+        named = f"""WITH asked (user_id, after) AS (VALUES {asked})
+            SELECT DISTINCT r.slate_id, r.user_id FROM asked CROSS JOIN slaterank_reports r
+            WHERE r.user_id = asked.user_id AND r.number > asked.after AND r.number <= ?"""
+        values = [value for pair in after.items() for value in pair]
+        found = self._of_slates(named, [*values, through], floor, through, limit) if after else []
+        return None if limit and len(found) > limit else found
 
-    def load(
-        self,
-        db: DuckDBPyConnection,
-        schema: Schema,
-        table: str,
-        ranges: Ranges,
-        users: Collection[str] | None = None,
-    ) -> Loaded:
-        """Create `table` of the feedback rows of some users or of all."""
-        create_feedback_table(db, schema, table)
-        shape = literal(msgspec.json.encode(_row_types(schema)).decode())
-        count = 0
-        for page in self._pages(users):
-            events = pa.table({"event": pa.array(page, pa.string())})
-            db.from_arrow(events).project(f"unnest(from_json(event, {shape}))").insert_into(table)
-            count += len(page)
-        return Loaded(count, set_aside(db, schema, table, ranges) if count else 0)
+    def all_news(self, after: int, through: int, floor: int) -> list[Numbered]:
+        """The same for everyone."""
+        named = "SELECT DISTINCT slate_id, user_id FROM slaterank_reports WHERE number > ? AND number <= ?"
+        return self._of_slates(named, [after, through], floor, through, None)
 
-    def _pages(self, users: Collection[str] | None) -> Iterator[list[str]]:
-        query, values = "SELECT number, event FROM events WHERE number > ? AND number <= ?", []
-        if users is not None:
-            query += " AND user_id IN (SELECT value FROM json_each(?))"
-            values = [_as_json(users)]
-        after, last = 0, self.last_number()
-        while after < last:
-            page, characters = [], 0
-            with self._open() as log:
-                for number, event in log.execute(f"{query} ORDER BY 1", (after, last, *values)):
-                    page.append(event)
-                    characters += len(event)
-                    if len(page) == _PAGE or characters > _PAGE_CHARACTERS:
-                        after = number
-                        break
-                else:
-                    after = last
+    def pages(self, through: int) -> Iterator[list[tuple[int, str]]]:
+        """Numbers and JSON. A reader holds up SQLite's writer, so it never stays long."""
+        after = 0
+        while page := self._select(_PAGE.format("body"), after, through):
             yield page
+            after = page[-1][0]
 
-    def _select(self, query: str, *values: object) -> list[tuple[Any, ...]]:
-        if not self.path.exists():
+    def trim(self, seconds: float, through: int) -> None:
+        """Delete what arrived so long before the newest report, as far as `through`."""
+        old = "SELECT number FROM slaterank_reports WHERE number <= ? AND number > ? ORDER BY 1"
+        cut = min(through, self.last_number() - round(seconds * 1e6))
+        while page := self._select(f"{old} LIMIT {PAGE}", cut, 0):
+            with self.database.session(writes=True) as sql:
+                sql("DELETE FROM slaterank_reports WHERE number <= ?", page[-1][0])
+
+    def erase(self, users: Collection[str]) -> None:
+        """Delete their reports, and keep keyed hashes of their ids with the time."""
+        with self.database.session(writes=True) as sql:
+            secret, number = self._claim(sql), self._next_number(sql)
+            sql.many("DELETE FROM slaterank_reports WHERE user_id = ?", [[user] for user in users])
+            sql.many(
+                """INSERT INTO slaterank_erasures VALUES (?, ?)
+                ON CONFLICT (hash) DO UPDATE SET number = excluded.number""",
+                [(keyed_hash(secret, user), number) for user in users],
+            )
+        self.database.compact()
+
+    def erasures(self, after: int = 0) -> tuple[str, dict[str, int]]:
+        """The key of the hashes, and the time of each."""
+        found = self._select("SELECT hash, number FROM slaterank_erasures WHERE number > ?", after)
+        return self._select("SELECT secret FROM slaterank_log")[0][0] if found else "", dict(found)
+
+    def _claim(self, sql: Session) -> str:
+        """Projects are told apart by their folders' names, as in Redis. A file is its folder's."""
+        row = FORMAT, self._owner, secrets.token_hex()
+        sql("INSERT INTO slaterank_log VALUES (1, ?, ?, ?) ON CONFLICT DO NOTHING", *row)
+        [(version, owner, secret)] = sql("SELECT format, owner, secret FROM slaterank_log")
+        if version != FORMAT:
+            raise SlaterankError(f"The feedback log has format {version}: upgrade slaterank.")
+        if owner != self._owner and not hasattr(self.database, "path"):
+            raise SlaterankError(
+                f"This PostgreSQL database has the feedback of the project {owner!r}: "
+                "give each project a database or a schema of its own."
+            )
+        return str(secret)
+
+    def _next_number(self, sql: Session) -> int:
+        [(last,)] = sql(_LAST.format("reports"))
+        return max(time.time_ns() // 1000, int(last or 0) + 1)
+
+    def _of_slates(
+        self, named: str, values: list[object], floor: int, through: int, limit: int | None
+    ) -> list[Numbered]:
+        most = f"LIMIT {limit + 1}" if limit else ""
+        query = f"""SELECT r.number, r.body FROM ({named} {most}) named CROSS JOIN slaterank_reports r
+            WHERE r.slate_id = named.slate_id AND r.user_id = named.user_id
+                AND r.number + 0 > ? AND r.number + 0 <= ? {most}"""
+        return [
+            (number, _DECODE(body))
+            for number, body in sorted(self._select(query, *values, floor, through))
+        ]
+
+    def _select(self, query: str, *values: object) -> list[Any]:
+        if not self.database.exists:
             return []
-        with self._open() as log:
-            return log.execute(query, values).fetchall()
-
-    @contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
-        with closing(sqlite3.connect(self.path, timeout=60)) as log, log:
-            log.executescript(_DURABLE)
-            (version,) = log.execute("PRAGMA user_version").fetchone()
-            if version == 0:
-                log.executescript(_TABLES)
-            elif version != FORMAT:
-                raise SlaterankError(
-                    f"{self.path} has format {version}, and this slaterank reads format {FORMAT}: "
-                    "upgrade slaterank."
-                )
-            yield log
+        with self.database.session() as sql:
+            return sql(query, *values)
 
 
-def create_feedback_table(db: DuckDBPyConnection, schema: Schema, table: str) -> None:
-    """An empty table with the columns of feedback rows."""
-    declared = (f"{identifier(name)} {kind}" for name, kind in _row_types(schema).items())
-    db.execute(f"CREATE OR REPLACE TEMP TABLE {table} ({', '.join(declared)})")
+_LAST = "SELECT max(number) FROM slaterank_{}"
+_PAGE = f"""SELECT number, {{}} FROM slaterank_reports WHERE number > ? AND number <= ?
+    ORDER BY number LIMIT {PAGE}"""
 
 
-def _row_types(schema: Schema) -> dict[str, str]:
-    sent = [*schema.attributes["context"], *schema.attributes["candidate"]]
-    return {
-        **dict.fromkeys((columns.SLATE, columns.USER, columns.ITEM), "VARCHAR"),
-        columns.POSITION: "BIGINT",
-        **dict.fromkeys((columns.SHOWN_AT, columns.KNOWN_AT), "TIMESTAMPTZ"),
-        columns.WEIGHT: "DOUBLE",
-        **{feature.column: KINDS[feature.kind].stored for feature in sent},
-        **{columns.label(task): "DOUBLE" for task in schema.tasks},
-    }
+def stored(number: int, report: Report) -> tuple[int, str, str, int, str]:
+    body = msgspec.json.encode(report)
+    digest = int.from_bytes(hashlib.blake2b(body, digest_size=8).digest(), signed=True)
+    return number, report.slate_id, report.user_id, digest, body.decode()
 
 
-def _as_json(users: Collection[str]) -> str:
-    return msgspec.json.encode(list(users)).decode()
+def keyed_hash(secret: str, user: str) -> str:
+    return hashlib.sha256(f"{secret}{user}".encode()).hexdigest()
+
+
+def _adopt(sql: Session, reports: Sequence[Report]) -> None:
+    owners = {report.slate_id: report.user_id for report in reports if report.shows}
+    for report in reports:
+        if not report.shows and report.user_id == columns.ONE_VISIT + report.slate_id:
+            query = "SELECT min(user_id) FROM slaterank_reports WHERE slate_id = ?"
+            owner = owners.get(report.slate_id) or sql(query, report.slate_id)[0][0]
+            report.user_id = owner or report.user_id

@@ -1,18 +1,17 @@
 """Feedback as it travels in JSON."""
 
-from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 import msgspec
-import pyarrow as pa
 
 from slaterank import columns
 from slaterank.config import limits
 from slaterank.config.schema import Schema
 from slaterank.features.messages import FeatureReader, RequestError, TooLargeError, decode
+from slaterank.store.feedback.reports import Report, Row
 
-_ID = msgspec.Meta(min_length=1, max_length=limits.MAX_ID_CHARACTERS, pattern=r"^[^\x00]*$")
+_ID = msgspec.Meta(min_length=1, max_length=limits.MAX_ID_CHARACTERS)
 _OUTCOME = msgspec.Meta(ge=-limits.MAX_OUTCOME, le=limits.MAX_OUTCOME)
 Id = Annotated[str, _ID] | int
 Outcomes = dict[str, Annotated[float, _OUTCOME] | bool | None]
@@ -64,69 +63,68 @@ class Receipt(msgspec.Struct):
 _FEEDBACK = msgspec.json.Decoder(Feedback)
 
 
-def parse_feedback(body: bytes | bytearray, schema: Schema, reader: FeatureReader) -> pa.Table:
-    """The body as feedback rows. The log gives the time of arrival to those that have none."""
-    rows = list(_rows(decode(body, _FEEDBACK), schema, reader))
-    names = dict.fromkeys(name for row in rows for name in row)
-    return pa.table({name: [row.get(name) for row in rows] for name in names})
+def parse_feedback(body: bytes | bytearray, schema: Schema, reader: FeatureReader) -> list[Report]:
+    feedback, reports, characters = decode(body, _FEEDBACK), [], 0
+    unset = {name: 0.0 for name, task in schema.tasks.items() if task.kind == "binary"}
 
+    def outcomes(sent: Outcomes, where: str) -> dict[str, float]:
+        return _labels(unset | sent, schema, where) if sent else unset
 
-def _rows(feedback: Feedback, schema: Schema, reader: FeatureReader) -> Iterator[dict[str, Any]]:
-    now, characters = datetime.now(UTC), 0
     for number, slate in enumerate(feedback.slates):
         where = f"slates[{number}]"
-        shared = _keys(slate, now, where) | reader.one("context", slate.context)
-        characters += len(slate.items) * len(msgspec.json.encode(shared))
+        report = _report(slate, where)
+        report.context = reader.one("context", slate.context) if slate.context else {}
+        characters += len(slate.items) * len(msgspec.json.encode(report))
         if characters > limits.MAX_CONTEXT_CHARACTERS:
             raise TooLargeError(
-                f"With `{where}`, the slates' ids and context, which are stored with each item, "
+                f"With `{where}`, the slates' ids and context, which training has with each item, "
                 f"pass {limits.MAX_CONTEXT_CHARACTERS:,} characters; send fewer or shorter ones."
             )
-        for position, shown in enumerate(slate.items):
-            labels = reader.one("candidate", shown.candidate) | _labels(
-                shown.outcomes, schema, f"{where}.items[{position}]"
+        report.rows = [
+            Row(
+                _id(shown.item_id, where),
+                position,
+                outcomes(shown.outcomes, f"{where}.items[{position}]"),
+                reader.one("candidate", shown.candidate) if shown.candidate else {},
             )
-            yield {
-                **shared,
-                columns.ITEM: _id(shown.item_id, where),
-                columns.POSITION: position,
-                **labels,
-            }
+            for position, shown in enumerate(slate.items)
+        ]
+        reports += [report] * bool(report.rows)
     for number, event in enumerate(feedback.events):
-        where = f"events[{number}]"
-        item = {columns.ITEM: _id(event.item_id, where), columns.POSITION: None}
-        yield _keys(event, now, where) | item | _labels(event.outcomes, schema, where)
+        reports.append(report := _report(event, where := f"events[{number}]"))
+        report.rows = [Row(_id(event.item_id, where), None, outcomes(event.outcomes, where))]
+    return reports
 
 
-def _keys(report: Slate | Event, now: datetime, where: str) -> dict[str, Any]:
-    if time := report.time:
-        time = time if time.tzinfo else time.replace(tzinfo=UTC)
-        if not 0 <= time.timestamp() <= (now + CLOCK_SLACK).timestamp():
-            raise RequestError(f"`{where}.time` lies in the future or before 1970; correct it.")
-        time = time.astimezone(UTC)
+def _report(sent: Slate | Event, where: str) -> Report:
     slate, user, session = (
         "" if given is None else _id(given, where)
-        for given in (report.slate_id, report.user_id, report.session_id)
+        for given in (sent.slate_id, sent.user_id, sent.session_id)
     )
-    ids = {columns.SLATE: slate, columns.USER: columns.user_key(user, session, slate)}
-    return ids | dict.fromkeys((columns.SHOWN_AT, columns.KNOWN_AT), time)
+    report = Report(
+        slate, columns.user_key(user, session, slate), [], shows=isinstance(sent, Slate)
+    )
+    if time := sent.time:
+        time = time if time.tzinfo else time.replace(tzinfo=UTC)
+        if not 0 <= time.timestamp() <= (datetime.now(UTC) + CLOCK_SLACK).timestamp():
+            raise RequestError(f"`{where}.time` lies in the future or before 1970; correct it.")
+        report.time = (time - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
+    return report
 
 
 def _id(given: str | int, where: str) -> str:
-    if len(text := str(given)) > limits.MAX_ID_CHARACTERS:
-        raise RequestError(f"An id in `{where}` has over {limits.MAX_ID_CHARACTERS:,} digits.")
+    if len(text := str(given)) > limits.MAX_ID_CHARACTERS or "\0" in text:
+        limit = f"{limits.MAX_ID_CHARACTERS:,}"
+        raise RequestError(f"An id in `{where}` has over {limit} digits, or a NUL.")
     return text
 
 
-def _labels(outcomes: Outcomes, schema: Schema, where: str) -> dict[str, float | None]:
+def _labels(outcomes: Outcomes, schema: Schema, where: str) -> dict[str, float]:
     """A binary outcome that is left out has not happened yet. Any other is unknown."""
-    for name in outcomes.keys() - schema.tasks.keys():
-        known = ", ".join(schema.tasks)
-        raise RequestError(f"`{where}.outcomes.{name}` is not a task; known: {known}.")
-    labels = {}
-    for name, task in schema.tasks.items():
-        value = outcomes.get(name, 0.0 if task.kind == "binary" else None)
+    for name, value in outcomes.items():
+        if not (task := schema.tasks.get(name)):
+            known = ", ".join(schema.tasks)
+            raise RequestError(f"`{where}.outcomes.{name}` is not a task; known: {known}.")
         if task.kind == "binary" and value not in (0, 1, None):
             raise RequestError(f"`{where}.outcomes.{name}` is binary: send 0, 1, true or false.")
-        labels[columns.label(name)] = None if value is None else float(value)
-    return labels
+    return {name: float(value) for name, value in outcomes.items() if value is not None}

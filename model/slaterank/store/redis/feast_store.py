@@ -25,7 +25,7 @@ from slaterank.store import views
 from slaterank.store.redis.connection import URL_VARIABLE, redis_url
 from slaterank.store.redis.keyspace import Keyspace
 
-_OWN_KEYS = rb":(state|types|displaced|changed_items|seal(:\{\d+\})?|progress:\w+)"
+_OWN_KEYS = rb":(state|types|displaced|changed_items|seal(:\{\d+\})?|progress(:\w+)?)"
 
 
 def entity_key(redis: Keyspace, join_key: str, entity: str) -> bytes:

@@ -31,6 +31,7 @@ class Keyspace:
         self.project = namespace(url)
         self.item_index = f"{self.project}:changed_items"  # a sorted set, by time of change
         self.state = f"{self.project}:state"  # a hash: whose features these are, and how fresh
+        self.progress = f"{self.project}:progress"  # a hash: how far feedback has been applied
         self.types = f"{self.project}:types"  # a hash that format 1 kept of its features
         self.displaced = f"{self.project}:displaced"  # the marks of the rows that were replaced
         self._client: Any = None

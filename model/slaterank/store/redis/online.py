@@ -33,8 +33,11 @@ class FeatureStatus(NamedTuple):
 class OnlineFeatures:
     """A `FeatureSource` on Feast's online store. It needs no registry and no project folder."""
 
-    def __init__(self, schema: Schema, redis_url: str, timeout_s: float) -> None:
-        self._schema, self._marks = schema, marks(schema)
+    def __init__(
+        self, schema: Schema, redis_url: str, timeout_s: float, crosses: bool = True
+    ) -> None:
+        """A model with no `crosses` can do with the features of format 1."""
+        self._schema, self._marks, self._crosses = schema, marks(schema), crosses
         self._requests = Keyspace(redis_url, timeout_s)
         self._ask = Breaker(self._requests).ask
         self._background = Keyspace(redis_url, max(timeout_s, _BACKGROUND_TIMEOUT_S))
@@ -93,6 +96,7 @@ class OnlineFeatures:
         else:  # format 1 noted only types
             wanted = _stored_types(self._schema).items()
             missing = [ref for ref, kind in wanted if held.get(ref.encode()) != kind.encode()]
+            missing = [ref for ref in missing if self._crosses or "__" not in ref]
         return FeatureStatus(materialized_at, updated_at, missing, whole)
 
     @contextmanager

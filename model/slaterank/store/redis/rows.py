@@ -5,23 +5,22 @@ its features mean, and a row that is replaced by one that lacks some of them is 
 """
 
 import hashlib
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 from google.protobuf.timestamp_pb2 import Timestamp  # type: ignore[import-untyped]
 
 from slaterank import columns
 from slaterank.config.schema import Schema
-from slaterank.features.kinds import category_of
+from slaterank.features.counters import FADING
 from slaterank.store import feast_views, views
 from slaterank.store.redis.feast_store import entity_key, hash_fields
 from slaterank.store.redis.keyspace import Keyspace
-from slaterank.store.redis.values import field_name, reader, serialize
+from slaterank.store.redis.values import field_name, reader, serialize, writer
 
 DISPLACED_SECONDS = 86_400
 _MARK_BYTES = 4
@@ -29,11 +28,42 @@ _MARK_BYTES = 4
 Stored = Sequence[bytes | None]
 
 
+_SWAP = """
+if (redis.call('HGET', KEYS[1], ARGV[1]) or '') ~= ARGV[2] then return 0 end
+redis.call('HSET', KEYS[1], unpack(ARGV, 4))
+if ARGV[3] ~= '0' then redis.call('PEXPIREAT', KEYS[1], ARGV[3]) end
+return 1
+"""
+
+
+class Cursor(NamedTuple):
+    """What a row of history holds: a snapshot, and the feedback log up to a number."""
+
+    snapshot: str
+    through: int
+
+    @classmethod
+    def parse(cls, stored: bytes | None) -> "Cursor | None":
+        snapshot, _, through = (stored or b"").partition(b":")
+        return cls(snapshot.decode(), int(through)) if stored else None
+
+    def __bytes__(self) -> bytes:
+        return f"{self.snapshot}:{self.through}".encode()
+
+
+class Update(NamedTuple):
+    id: str
+    row: Mapping[str, Any]
+    stamp: int  # in microseconds, as is the next
+    cursor: Cursor
+    expires: int | None = None
+
+
 class ViewRows:
     def __init__(self, schema: Schema, view: str) -> None:
         self.view, self.types = view, feast_views.view_types(schema)[view]
         *self._features, self._stamp = hash_fields(view, list(self.types))
-        self._visit_s = 60 * schema.features.history.visit_minutes
+        self._cursor = f"_through:{view}".encode()
         self._tagged = f"_tag:{view}".encode()
         self.fields = [*self._features, self._tagged]
         meanings = _meanings(schema)
@@ -41,65 +71,110 @@ class ViewRows:
             name: _mark(name, field_name(dtype), meanings.get(name))
             for name, dtype in self.types.items()
         }
-        self._tag = b"".join(self.marks.values())
+        self.tag = b"".join(self.marks.values())
         self._readers = [(name, reader(dtype)) for name, dtype in self.types.items()]
+        self._writers = [(name, writer(dtype)) for name, dtype in self.types.items()]
 
     def read(self, key: bytes, stored: Stored, ask: Callable[..., Any]) -> dict[str, Any] | None:
         """The features, from the values of `fields`; None if Redis has none that fit."""
-        if not _covers(stored[-1], self._tag):
-            displaced = ask("GET", self._displaced(key))
-            stored = list(map(_unpack(displaced).get, self.fields)) if displaced else [None]
-        if not any(each is not None for each in stored) or not _covers(stored[-1], self._tag):
+        if not _covers(stored[-1], self.tag):
+            kept = ask("GET", displaced(self.view, key))
+            stored = list(map(_unpack(kept).get, self.fields)) if kept else [None]
+        if not any(each is not None for each in stored) or not _covers(stored[-1], self.tag):
             return None
         return {name: read(raw) for (name, read), raw in zip(self._readers, stored, strict=False)}
 
-    def write(self, redis: Keyspace, rows: pa.Table) -> None:
-        """Store rows, one per key. History is always replaced, as a late click changes a row and
-        not its stamp. A profile with a later stamp keeps its values, where they have our types."""
-        if self.view in views.USER_VIEWS:
-            rows = self._without_past_visits(rows)
-        ids = rows[views.key(self.view)].to_pylist()
-        keys = [entity_key(redis, views.key(self.view), entity) for entity in ids]
-        micros = rows[columns.STAMP].cast(pa.int64()).to_pylist()
-        values = [serialize(rows[name], dtype) for name, dtype in self.types.items()]
-        values += [[self._tag] * len(rows), [_stamp(each) for each in micros]]
-
-        pipeline = redis.client.pipeline(transaction=False)
+    def fetch(
+        self, redis: Keyspace, ids: list[str]
+    ) -> list[tuple[Cursor | None, dict[str, Any] | None]]:
+        """Each one's cursor, and its features if they fit."""
+        pipeline, keys = redis.client.pipeline(transaction=False), self._keys(redis, ids)
         for key in keys:
+            pipeline.execute_command("HMGET", key, *self.fields, self._cursor)
+        return [
+            (Cursor.parse(stored[-1]), self.read(key, stored[:-1], lambda *_: None))
+            for key, stored in zip(keys, pipeline.execute(), strict=True)
+        ]
+
+    def swap(
+        self, redis: Keyspace, updates: list[Update], expected: Mapping[str, Cursor | None]
+    ) -> list[str]:
+        """Write each row if its cursor is still the expected one. Return those that were not."""
+        ids, pipeline = [update.id for update in updates], redis.client.pipeline(transaction=False)
+        for update, key in zip(updates, self._keys(redis, ids), strict=True):
+            pairs = self._pairs([*self._serialized(update), _stamp(update.stamp)])
+            was, expires = bytes(expected[update.id] or b""), (update.expires or 0) // 1000
+            pipeline.execute_command(
+                "EVAL",
+                _SWAP,
+                1,
+                key,
+                self._cursor,
+                was,
+                expires,
+                *pairs,
+                self._cursor,
+                bytes(update.cursor),
+            )
+        written = pipeline.execute()
+        if self.view in views.ITEM_VIEWS and ids:
+            redis.announce(ids)
+        return [entity for entity, done in zip(ids, written, strict=True) if not done]
+
+    def put(self, redis: Keyspace, updates: list[Update]) -> None:
+        self._write(redis, updates, map(self._serialized, updates))
+
+    def write(self, redis: Keyspace, rows: pa.Table, cursor: Cursor) -> None:
+        """`put` for a table, whose values are serialized a column at a time."""
+        ids, stamps = rows[views.key(self.view)].to_pylist(), rows[columns.STAMP].cast(pa.int64())
+        updates = [
+            Update(entity, {}, stamp, cursor)
+            for entity, stamp in zip(ids, stamps.to_pylist(), strict=True)
+        ]
+        values = [serialize(rows[name], dtype) for name, dtype in self.types.items()]
+        self._write(redis, updates, zip(*values, [self.tag] * len(rows), strict=True))
+
+    def _write(self, redis: Keyspace, updates: list[Update], rows: Iterable[Stored]) -> None:
+        """History is always replaced. A profile with a later stamp keeps its values, where they
+        have our types."""
+        ids, pipeline = [update.id for update in updates], redis.client.pipeline(transaction=False)
+        for key in (keys := self._keys(redis, ids)):
             pipeline.execute_command("HMGET", key, self._tagged, self._stamp)
         doubtful = [
             key
-            for key, new, (tag, stamp) in zip(keys, micros, pipeline.execute(), strict=True)
-            if not _covers(self._tag, tag) or self._is_later(stamp, new)
+            for key, update, (tag, stamp) in zip(keys, updates, pipeline.execute(), strict=True)
+            if not _covers(self.tag, tag) or self._is_later(stamp, update.stamp)
         ]
         for key in doubtful:
             pipeline.hgetall(key)
         held = dict(zip(doubtful, pipeline.execute(), strict=True))
-
-        pairs = [item for field in (*self.fields, self._stamp) for item in (field, b"")]
-        for entity, key, new, row in zip(ids, keys, micros, zip(*values, strict=True), strict=True):
-            pairs[1::2] = row
+        for key, update, row in zip(keys, updates, rows, strict=True):
+            values = [*row, _stamp(update.stamp)]
             if old := held.get(key):
-                if not _covers(self._tag, old.get(self._tagged)):
+                if not _covers(self.tag, old.get(self._tagged)):
                     pipeline.set(
-                        self._displaced(key), msgspec.msgpack.encode(old), DISPLACED_SECONDS
+                        displaced(self.view, key), msgspec.msgpack.encode(old), DISPLACED_SECONDS
                     )
-                if self._is_later(stamp := old.get(self._stamp.encode()), new):
-                    pairs[1::2] = [*self._kept(old, row), self._tag, stamp]
-            pipeline.execute_command("HSET", key, *pairs)
-            if self.view in views.USER_VIEWS and entity.startswith(columns.VISITOR):
-                pipeline.expireat(key, new // 1_000_000 + self._visit_s)
+                if self._is_later(stamp := old.get(self._stamp.encode()), update.stamp):
+                    values = [*self._kept(old, row), self.tag, stamp]
+            cursor = (
+                () if self.view in views.PROFILE_VIEWS else (self._cursor, bytes(update.cursor))
+            )
+            pipeline.execute_command("HSET", key, *self._pairs(values), *cursor)
+            if update.expires:
+                pipeline.pexpireat(key, update.expires // 1000)
         pipeline.execute()
         if self.view in views.ITEM_VIEWS:
             redis.announce(ids)
 
-    def _without_past_visits(self, rows: pa.Table) -> pa.Table:
-        ended = pc.less(
-            rows[columns.STAMP].cast(pa.int64()), int(time.time() - self._visit_s) * 10**6
-        )
-        return rows.filter(
-            pc.invert(pc.and_(ended, pc.starts_with(rows[columns.USER], columns.VISITOR)))
-        )
+    def _keys(self, redis: Keyspace, ids: list[str]) -> list[bytes]:
+        return [entity_key(redis, views.key(self.view), entity) for entity in ids]
+
+    def _serialized(self, update: Update) -> Stored:
+        return [*(write(update.row.get(name)) for name, write in self._writers), self.tag]
+
+    def _pairs(self, values: Stored) -> list[Any]:
+        return [*chain.from_iterable(zip((*self.fields, self._stamp), values, strict=True))]
 
     def _is_later(self, stamp: bytes | None, micros: int) -> bool:
         dated = self.view in views.PROFILE_VIEWS and stamp
@@ -111,8 +186,9 @@ class ViewRows:
             for field, (_, read), new in zip(self._features, self._readers, row, strict=False)
         ]
 
-    def _displaced(self, key: bytes) -> bytes:
-        return f"displaced:{self.view}:".encode() + key
+
+def displaced(view: str, key: bytes) -> bytes:
+    return f"displaced:{view}:".encode() + key
 
 
 def marks(schema: Schema) -> dict[str, bytes]:
@@ -129,11 +205,11 @@ def lacking(held: Schema, wanted: Schema) -> list[str]:
 def _meanings(schema: Schema) -> dict[str, object]:
     """What decides the value of a history feature, beside its name."""
     length = schema.features.history.recent_items
-    feature = category_of(schema)
-    category = feature and feature.column
+    limits, (first, declared) = schema.features.history, next(iter(schema.tasks.items()))
     found: dict[str, object] = {
         columns.RECENT_ITEMS: length,
-        columns.RECENT_CATEGORIES: (length, category),
+        columns.EVENTS: (limits.impressions, limits.positives),
+        **dict.fromkeys(FADING, (first, declared.kind, declared.threshold, declared.given)),
     }
     for name, task in schema.tasks.items():
         meaning = task.kind, task.threshold, task.given

@@ -1,6 +1,7 @@
 """Feature values to and from the Feast messages that Redis holds."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,13 @@ def reader(dtype: FeastType) -> Reader:
         return getattr(value, field).val[:] if is_list else getattr(value, field)
 
     return read
+
+
+def writer(dtype: FeastType) -> Callable[[Any], bytes]:
+    field = field_name(dtype)
+    if field.endswith("_list_val"):
+        return lambda value: b"" if value is None else _serialized(field, {"val": value})
+    return partial(_serialized, field)
 
 
 def serialize(column: pa.ChunkedArray, dtype: FeastType) -> list[bytes]:

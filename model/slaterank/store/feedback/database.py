@@ -1,0 +1,180 @@
+"""Where the feedback log lies: an SQLite file in the project, or PostgreSQL. Both run one SQL."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from slaterank.errors import SlaterankError
+from slaterank.folder import Project
+
+URL_VARIABLE = "SLATERANK_FEEDBACK_URL"
+FORMAT = 2
+TIMEOUT_S = 20
+
+TABLES = [
+    """CREATE TABLE IF NOT EXISTS slaterank_log (
+        one INTEGER PRIMARY KEY, format INTEGER NOT NULL, owner TEXT NOT NULL, secret TEXT NOT NULL
+    )""",
+    """CREATE TABLE IF NOT EXISTS slaterank_reports (
+        number {number} PRIMARY KEY, slate_id TEXT NOT NULL, user_id TEXT NOT NULL,
+        digest BIGINT NOT NULL, body TEXT NOT NULL, UNIQUE (slate_id, user_id, digest)
+    )""",
+    "CREATE INDEX IF NOT EXISTS slaterank_by_user ON slaterank_reports (user_id, number)",
+    "CREATE TABLE IF NOT EXISTS slaterank_erasures (hash TEXT PRIMARY KEY, number BIGINT NOT NULL)",
+]
+
+
+class LogUnavailableError(SlaterankError):
+    """Nothing was changed, and it may be tried again."""
+
+
+class Session:
+    """One transaction. Its SQL has `?` for values."""
+
+    def __init__(self, connection: Any, mark: str) -> None:
+        self._cursor, self._mark = connection.cursor(), mark
+
+    def __call__(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
+        self._cursor.execute(sql.replace("?", self._mark), values)
+        return self._cursor.fetchall() if self._cursor.description else []
+
+    def many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
+        self._cursor.executemany(sql.replace("?", self._mark), rows)
+
+
+class SQLite:
+    """Its bytes change only when its contents do, and between writes it is one whole file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, str(path)
+
+    @property
+    def exists(self) -> bool:
+        return self.path.exists()
+
+    @contextmanager
+    def session(self, *, writes: bool = False) -> Iterator[Session]:
+        """Each opens the file anew, which may have been restored from a backup meanwhile."""
+        try:
+            if writes and not self.exists:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                self.path.touch(0o600)  # SQLite gives its journal the same mode
+            with closing(self.connect()) as connection, connection:
+                self._check(connection)
+                connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                yield Session(connection, "?")
+        except (sqlite3.Error, OSError) as error:
+            raise LogUnavailableError(
+                f"Cannot use the feedback log {self.path} ({error}): see that its disk has room."
+            ) from None
+
+    def connect(self) -> sqlite3.Connection:
+        """On macOS, only `fullfsync` gets data past the drive's cache."""
+        connection = sqlite3.connect(self.path, TIMEOUT_S, isolation_level=None)
+        for setting in "journal_mode = TRUNCATE", "fullfsync = ON", "secure_delete = ON":
+            connection.execute(f"PRAGMA {setting}")
+        return connection
+
+    def compact(self) -> None:
+        with closing(self.connect()) as connection:
+            connection.execute("VACUUM")
+
+    def _check(self, connection: sqlite3.Connection) -> None:
+        [(version,)] = connection.execute("PRAGMA user_version")
+        if version == 0:
+            connection.execute("BEGIN IMMEDIATE")
+            create_tables(connection)
+            connection.commit()
+        elif version != FORMAT:
+            remedy = "run `slaterank setup`" if version < FORMAT else "upgrade slaterank"
+            raise LogUnavailableError(f"{self.path} has format {version}: {remedy}.")
+
+
+def create_tables(connection: sqlite3.Connection) -> None:
+    for table in TABLES:
+        connection.execute(table.format(number="INTEGER"))
+    connection.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+class PostgreSQL:
+    exists = True
+    name = "PostgreSQL"
+
+    def __init__(self, url: str) -> None:
+        self._url, self._own = url, threading.local()
+
+    @contextmanager
+    def session(self, *, writes: bool = False) -> Iterator[Session]:
+        """Writers take turns, so that reports commit in the order of their numbers."""
+        import psycopg
+
+        try:
+            connection = self._connection()
+            with connection.transaction():
+                if writes:
+                    connection.execute(_TURN)
+                yield Session(connection, "%s")
+        except psycopg.Error as error:
+            cause = (
+                "it is not understood"
+                if isinstance(error, psycopg.ProgrammingError) and not error.sqlstate
+                else error
+            )
+            raise LogUnavailableError(
+                f"Cannot use the PostgreSQL of {URL_VARIABLE} ({' '.join(str(cause).split())})."
+            ) from None
+
+    def compact(self) -> None:
+        self._connection().execute("VACUUM slaterank_reports")
+
+    def _connection(self) -> Any:
+        import psycopg
+
+        if (connection := getattr(self._own, "connection", None)) is None or connection.closed:
+            limits = {"connect_timeout": 5, "tcp_user_timeout": 1000 * TIMEOUT_S}
+            connection = psycopg.connect(self._url, autocommit=True, **limits)  # type: ignore[arg-type]
+            connection.execute(f"SET synchronous_commit = on; SET lock_timeout = '{TIMEOUT_S}s'")
+            connection.execute(f"SET idle_in_transaction_session_timeout = '{TIMEOUT_S}s'")
+            if connection.execute("SELECT to_regclass('slaterank_erasures')").fetchone() == (None,):
+                with connection.transaction():
+                    for statement in (_TURN, *TABLES):
+                        connection.execute(statement.format(number="BIGINT").encode())
+            self._own.connection = connection
+        return connection
+
+
+_TURN = "SELECT pg_advisory_xact_lock(hashtext('slaterank_reports'))"
+
+Database = SQLite | PostgreSQL
+
+
+def local_log(project: Project) -> SQLite:
+    return SQLite(project.feedback / "log.sqlite")
+
+
+def postgresql_marker(project: Project) -> Path:
+    return project.feedback / "in-postgresql"
+
+
+def open_database(project: Project) -> Database:
+    """Neither place is passed over silently while it has the project's feedback."""
+    url, marker = os.environ.get(URL_VARIABLE), postgresql_marker(project)
+    if not url:
+        if marker.exists():
+            raise SlaterankError(
+                f"This project's feedback is in PostgreSQL: set {URL_VARIABLE}, or delete {marker}."
+            )
+        return local_log(project)
+    if local_log(project).exists:
+        raise SlaterankError(
+            f"{URL_VARIABLE} is set, and there is a {local_log(project).path}: "
+            "run `slaterank move-feedback`."
+        )
+    if not marker.exists():
+        project.feedback.mkdir(exist_ok=True)
+        marker.write_text(f"The feedback log is at ${URL_VARIABLE}.\n")
+    return PostgreSQL(url)

@@ -1,0 +1,71 @@
+"""A report: what one post, or one file, says of one slate at one time. The log keeps it as JSON,
+by the names of tasks and features, so that it outlives a change of either."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from slaterank import columns
+from slaterank.config.schema import Schema
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class Row(msgspec.Struct, omit_defaults=True, gc=False):
+    item_id: str
+    position: int | None = None
+    outcomes: dict[str, float] = {}
+    candidate: dict[str, Any] = {}
+    weight: float | None = None
+
+
+class Report(msgspec.Struct, omit_defaults=True):
+    slate_id: str
+    user_id: str
+    rows: list[Row]
+    time: int | None = None  # in microseconds since 1970; by default, when it arrived
+    context: dict[str, Any] = {}
+    shows: bool = True  # false for an outcome that came alone
+    posted: bool = True  # false for rows of a file
+
+    def known(self, arrival: int) -> int:
+        """Serving cannot have had a post before it arrived. A file counts from its own times."""
+        return max(self.time or 0, arrival) if self.posted or self.time is None else self.time
+
+
+def reports_of(table: "pa.Table", schema: Schema) -> Iterator[Report]:
+    """From the rows of a feedback file, which come slate by slate."""
+    context, candidate = (
+        [f.column for f in schema.attributes[s]] for s in ("context", "candidate")
+    )
+    times = table[columns.KNOWN_AT].cast("int64")
+    rows = table.drop_columns([columns.SHOWN_AT, columns.KNOWN_AT]).append_column("_time", times)
+
+    def given(row: dict[str, Any], names: list[str]) -> dict[str, Any]:
+        return {name: row[name] for name in names if row.get(name) is not None}
+
+    def shared(row: dict[str, Any]) -> tuple[Any, ...]:
+        return (
+            row[columns.SLATE],
+            row[columns.USER],
+            row["_time"],
+            given(row, context),
+            row["_shows"],
+        )
+
+    labels = {task: columns.label(task) for task in schema.tasks}
+    for (slate, user, time, asked, shows), own in groupby(rows.to_pylist(), shared):
+        listed = [
+            Row(
+                row[columns.ITEM],
+                row[columns.POSITION],
+                {task: row[label] for task, label in labels.items() if row[label] is not None},
+                given(row, candidate),
+                row[columns.WEIGHT],
+            )
+            for row in own
+        ]
+        yield Report(slate, user, listed, time, asked, shows, posted=False)
