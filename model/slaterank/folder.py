@@ -72,7 +72,7 @@ class Project:
 
     @property
     def ingested(self) -> Path:
-        """How far the feedback was read, and the credible outcomes of each task, as JSON."""
+        """How far the feedback was read, the window, and each task's credible outcomes, as JSON."""
         return self.stage("ingest") / "read.json"
 
     @property

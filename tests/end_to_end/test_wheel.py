@@ -30,7 +30,7 @@ def requirements(checkout, *extras):
 def test_the_wheel_is_the_package_and_the_files_of_a_project(checkout, installed):
     project = {"params.yaml", *FILES, *IGNORE_LISTS}
     project |= {f"{folder}/{name}" for folder in FOLDERS for name in files(checkout / folder)}
-    packed = {f"pipeline/templates/project/{name}" for name in project}
+    packed = {f"project/templates/project/{name}" for name in project}
     assert files(installed / "slaterank") == files(checkout / "model" / "slaterank") | packed
 
 

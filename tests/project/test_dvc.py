@@ -38,7 +38,7 @@ class Shop:
         self.code = home / "installed" / "slaterank"
         shutil.copytree(Path(slaterank.__file__).parent, self.code)
         self.project = create_project(home / "shop[1]", PARAMS)
-        packed = self.code / "pipeline" / "templates" / "project"
+        packed = self.code / "project" / "templates" / "project"
         shutil.rmtree(packed, ignore_errors=True)
         shutil.copytree(self.project.root, packed, ignore=shutil.ignore_patterns(".slaterank"))
         self.env = os.environ | {"PATH": os.defpath, "PYTHONPATH": str(self.code.parent)}

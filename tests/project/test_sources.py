@@ -38,8 +38,8 @@ def test_a_file_is_watched_by_the_stages_that_run_it(file, stages):
 def test_dvc_sees_exactly_those_files(make_project):
     root = make_project(until=None).root
     with Repo(str(root)) as repo:
-        assert [stage.name for stage in repo.index.stages] == list(Stage)
-        for stage in (stage for stage in repo.index.stages if stage.name in Stage):
+        assert [stage.name for stage in repo.index.stages] == ["links", "watch", *Stage]
+        for stage in (stage for stage in repo.index.stages if stage.name in list(Stage)):
             path = f".slaterank/code/{stage.name}"
             [link] = [entry for entry in stage.deps if entry.def_path == path]
             seen = repo.dvcignore.find(link.fs, link.fs_path)
@@ -49,7 +49,7 @@ def test_dvc_sees_exactly_those_files(make_project):
 
 def test_no_data_file_is_left_unwatched():
     data = {file for file in files(["."]) if not file.endswith((".py", ".pyc", "py.typed"))}
-    for_init = files(["pipeline/templates"])
+    for_init = files(["project/templates"])
     assert data - for_init - files(path for stage in Stage for path in sources(stage)) == set()
 
 

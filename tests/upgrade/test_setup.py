@@ -89,7 +89,7 @@ def test_a_users_edits_are_kept(old):
     said = old("slaterank", "setup")
     with Repo(str(root)) as repo:
         stages = {stage.name: stage for stage in repo.index.stages}
-    assert list(stages) == [*Stage, "ship"]
+    assert list(stages) == ["links", "watch", *Stage, "ship"]
     assert stages["ingest"].frozen
     assert [out.def_path for out in stages["ingest"].outs] == ["artifacts/ingest"]
     assert "job_queue_size=7\n" in (root / "handlers/config.properties").read_text()

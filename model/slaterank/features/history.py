@@ -103,7 +103,8 @@ class HistoryRules:
     def changed(self, history: History, changes: Iterable[Change], *, visitor: bool) -> History:
         items, entries, totals = history.items, history.entries, history.totals
         began, latest = history.began, int(entries["since"][-1]) if items else 0
-        ahead, touched = latest, {}
+        ahead = latest
+        touched: dict[tuple[str, int, int], tuple[State | None, State]] = {}
         for known, old, new in sorted(changes, key=lambda c: c.known) if visitor else changes:
             if visitor and old is None and new.since > latest + self.visit_us:
                 items, entries, totals, began = [], entries[:0], [0.0] * len(totals), new.since

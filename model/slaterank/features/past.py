@@ -74,7 +74,7 @@ def past_of(
     rules: HistoryRules,
     length: int,
 ) -> Past:
-    """`traits` are [slates, events, ...], as the items were at `times`; context [slates, features]"""
+    """traits [slates, events, ...], as the items were at `times`; context [slates, features]"""
     (slates, events), outcomes = window.role.shape, rules.observed(window.outcomes)
     shown = min(length, events)
     is_recent = window.role[:, :shown, None] == RECENT

@@ -53,7 +53,7 @@ def read_tables(intake: Intake) -> list[Profile]:
 def build_impressions(intake: Intake) -> Ranges:
     """Make `impressions`, with the feedback and the splits, and the tables `slates` and `history`.
 
-    The table `feedback` has the log's rows. Return the ranges outside which outcomes were set aside.
+    The table `feedback` has the log's rows. Return the ranges of credible outcomes.
     """
     db, params, note = intake.db, intake.params, intake.findings.note
     _refuse_many_levels(intake)

@@ -49,7 +49,8 @@ def read_feedback(
             source.expect_column(params.tasks[first].column, key)
         intake.findings.stop_if_failed()
         read_rows(intake, source, sent_with)
-        place = "row_number() OVER (PARTITION BY user_id, slate_id ORDER BY position, shown_at, item_id)"
+        place = """row_number() OVER (
+            PARTITION BY user_id, slate_id ORDER BY position, shown_at, item_id)"""
         rows = intake.db.sql(f"""FROM (
             SELECT * EXCLUDE (_file, _row, {columns.SPLIT})
                 REPLACE (if(position IS NULL, NULL, least({place} - 1, {UNPLACED})) AS position),

@@ -1,7 +1,7 @@
 """The one rule that merges reports: rows of the logs, events and feedback.
 
-A report is a row with the columns of an impression, and `_shows`, which is false for an outcome that
-came alone, and `_sent`, which is true for feedback. Its `shown_at` is its own time, and its
+A report is a row with the columns of an impression, and `_shows`, which is false for an outcome
+that came alone, and `_sent`, which is true for feedback. Its `shown_at` is its own time, and its
 `known_at` the time from which it counts. The results depend on neither order nor repeats.
 """
 
@@ -40,7 +40,8 @@ def impressions(schema: Schema, reports: str) -> str:
     return f"""
         WITH _impressions AS (
             SELECT {_KEYS}, min(shown_at) FILTER (_shows) AS _first, min(split) AS split,
-                min(position) FILTER (NOT _sent) AS _place, min(position) FILTER (_sent) AS _sent_place,
+                min(position) FILTER (NOT _sent) AS _place,
+                min(position) FILTER (_sent) AS _sent_place,
                 bool_or(_shows AND NOT _sent) AS _logged,
                 {", ".join([*(f"max({name}) AS {name}" for name in own), *labels])}
             FROM {timed} GROUP BY {_KEYS} HAVING bool_or(_shows)
@@ -59,7 +60,8 @@ def impressions(schema: Schema, reports: str) -> str:
                 FROM _impressions GROUP BY ALL
             ) USING (user_id, slate_id)
         )
-        SELECT * EXCLUDE (_all, _room), position < {MAX_SLATE_ITEMS} AND (_logged OR position < _room) AS _fits
+        SELECT * EXCLUDE (_all, _room),
+            position < {MAX_SLATE_ITEMS} AND (_logged OR position < _room) AS _fits
         FROM _placed JOIN (SELECT *, {MAX_CONTEXT_CHARACTERS} / ({size}) AS _room FROM _slates)
         USING (user_id, slate_id)
     """
@@ -74,17 +76,19 @@ def history(schema: Schema, reports: str, context: list[str]) -> str:
     """
     labels = [columns.label(task) for task in schema.tasks]
     binary = [columns.label(name) for name, task in schema.tasks.items() if task.kind == "binary"]
+    liked = " OR ".join(f"{label} = 1" for label in binary) or "false"
+    befores = {columns.before(task): columns.label(task) for task in schema.tasks}
     first = ["shown_at", "position", columns.WEIGHT, *map(identifier, context)]
-    changed = [f"{columns.label(t)} IS DISTINCT FROM {columns.before(t)}" for t in schema.tasks]
+    changed = [f"{label} IS DISTINCT FROM {before}" for before, label in befores.items()]
     gap = f"to_minutes({schema.features.history.visit_minutes})"
     visitor = f"starts_with(user_id, '{columns.VISITOR}')"
+    in_turn = "PARTITION BY user_id ORDER BY since"
     steps = f"""
         SELECT * RENAME (_shows AS listed) FROM (
             SELECT {_KEYS}, known_at, hidden, first(known_at) OVER own AS since,
                 {", ".join(f"first({name}) OVER own AS {name}" for name in first)},
                 {", ".join(f"max({name}) OVER own AS {name}" for name in ("_shows", *labels))},
-                min(known_at) FILTER ({" OR ".join(f"{n} = 1" for n in binary) or "false"})
-                    OVER own AS liked_at
+                min(known_at) FILTER ({liked}) OVER own AS liked_at
             FROM _reports SEMI JOIN _repeated USING ({_KEYS})
             WINDOW own AS (
                 PARTITION BY {_KEYS} ORDER BY known_at, NOT _shows, position, shown_at
@@ -102,20 +106,20 @@ def history(schema: Schema, reports: str, context: list[str]) -> str:
         ), _states AS (
             SELECT {_KEYS}, known_at, hidden, known_at AS since, {", ".join([*first, *labels])},
                 _shows AS listed, false AS was_listed,
-                if({" OR ".join(f"{n} = 1" for n in binary) or "false"}, known_at, NULL) AS liked_at,
-                {", ".join(f"NULL::DOUBLE AS {columns.before(task)}" for task in schema.tasks)}
+                if({liked}, known_at, NULL) AS liked_at,
+                {", ".join(f"NULL::DOUBLE AS {before}" for before in befores)}
             FROM _reports ANTI JOIN _repeated USING ({_KEYS})
             UNION ALL BY NAME
             SELECT *, lag(listed, 1, false) OVER own AS was_listed,
-                {", ".join(f"lag({columns.label(t)}) OVER own AS {columns.before(t)}" for t in schema.tasks)}
+                {", ".join(f"lag({now}) OVER own AS {then}" for then, now in befores.items())}
             FROM ({steps}) WINDOW own AS (PARTITION BY {_KEYS} ORDER BY known_at)
             QUALIFY known_at = since OR listed <> was_listed OR {" OR ".join(changed)}
         ), _visits AS (
-            SELECT user_id, since, visit, max(since) OVER (PARTITION BY user_id, visit) + {gap} AS _end
+            SELECT user_id, since, visit,
+                max(since) OVER (PARTITION BY user_id, visit) + {gap} AS _end
             FROM (
-                SELECT *, count(*) FILTER (_begins) OVER (PARTITION BY user_id ORDER BY since) AS visit
-                FROM (
-                    SELECT *, since > lag(since) OVER (PARTITION BY user_id ORDER BY since) + {gap} AS _begins
+                SELECT *, count(*) FILTER (_begins) OVER ({in_turn}) AS visit FROM (
+                    SELECT *, since > lag(since) OVER ({in_turn}) + {gap} AS _begins
                     FROM (SELECT DISTINCT user_id, since FROM _states WHERE {visitor})
                 )
             )

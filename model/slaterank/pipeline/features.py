@@ -9,4 +9,4 @@ from slaterank.store.compute import compute_snapshot
 
 def run(project: Project, params: Params) -> None:
     read = json.loads(project.ingested.read_bytes())
-    compute_snapshot(project, params.as_schema, window=params.data.window, **read)
+    compute_snapshot(project, params.as_schema, **read)

@@ -28,7 +28,11 @@ def run(project: Project, params: Params) -> None:
         load_erased(
             db, log, ["rows", "events", "feedback", *["users"] * ("users" in intake.tables)]
         )
-        read = {"ranges": build_impressions(intake), "through": through}
+        read = {
+            "ranges": build_impressions(intake),
+            "through": through,
+            "window": params.data.window,
+        }
         project.ingested.write_bytes(msgspec.json.encode(read))
         tables = {
             project.impressions: "FROM impressions ORDER BY user_id, shown_at, slate_id, position",

@@ -40,4 +40,5 @@ def forget_users(project: Project, users: list[str]) -> str:
             raise SlaterankError(f"Redis still has them ({error}): run this again.") from None
     online = "Redis, " if url else ""
     unknown = "" if url else f"\n  a Redis of your own: set {URL_VARIABLE}, and run this again"
-    return f"Erased {len(users):,} from {online}the feedback log and the releases.\n{OUT_OF_REACH}{unknown}"
+    done = f"Erased {len(users):,} from {online}the feedback log and the releases."
+    return f"{done}\n{OUT_OF_REACH}{unknown}"

@@ -44,7 +44,7 @@ def _compute_views(db: DuckDBPyConnection, project: Project, schema: Schema) -> 
         views.ITEM_HISTORY: queries.items(scan(project.history), items),
         views.USER_HISTORY: queries.users(scan(project.history)),
     }
-    for view, query in track(whole.items(), "views"):
+    for view, query in track([*whole.items()], "views"):
         write_parts(views.view_folder(project, view), _cut(db, _sorted(query, view)))
     slates = (
         queries.slates(f"(FROM {scan(project.impressions)} WHERE {users})", items)

@@ -1,4 +1,4 @@
-"""The features that format 1 left under `artifacts/`, as today's, so that its model can be served."""
+"""The features that format 1 left under `artifacts/`, as today's, so that its model serves."""
 
 import json
 import shutil
@@ -25,8 +25,10 @@ def upgrade_snapshot(project: Project) -> None:
     shutil.rmtree(project.state / "features", ignore_errors=True)
     schema, held_out = Schema.model_validate(described["of"]), described["training_outcomes_only"]
     with connect(project.state) as db:
-        db.execute(f"""CREATE VIEW reports AS SELECT *, true AS _shows, NULL::DOUBLE AS {columns.WEIGHT},
-            {held_out} AND split <> '{columns.TRAIN}' AS hidden FROM {scan(project.impressions)}""")
+        db.execute(f"""CREATE VIEW reports AS
+            SELECT *, true AS _shows, NULL::DOUBLE AS {columns.WEIGHT},
+                {held_out} AND split <> '{columns.TRAIN}' AS hidden
+            FROM {scan(project.impressions)}""")
         history = merging.history(schema, "reports", HistoryRules(schema).context)
         write_parquet(db.sql(f"FROM ({history}) ORDER BY {merging.HISTORY_ORDER}"), project.history)
         ranges = credible_ranges(db, schema, "reports")

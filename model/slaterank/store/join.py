@@ -71,8 +71,8 @@ def _impressions(
         f"SELECT file_row_number AS _row, item_id, shown_at AS {columns.STAMP} FROM {impressions}"
     )
     join("items", wanted, training_set.item_refs(schema))
-    profiles = f"""(SELECT file_row_number + 1 AS {columns.ITEM_ROW} {queries.first_values(groupings)}
-        FROM {scan(project.joined_items)})"""
+    profiles = f"""(SELECT file_row_number + 1 AS {columns.ITEM_ROW}
+        {queries.first_values(groupings)} FROM {scan(project.joined_items)})"""
     selected = {"items": f"* EXCLUDE (_row, item_id, {columns.STAMP})"}
     for number, feature in enumerate(groupings):
         keyed = f"""SELECT _row, {queries.group_key(feature)} AS item_id, {columns.STAMP}
@@ -84,8 +84,8 @@ def _impressions(
     for users in track(ranges, "item features"):
         rows = db.sql(f"SELECT {logged} FROM {impressions} WHERE {users}").to_arrow_table()
         for table, names_ in selected.items():
-            own = f"SELECT {names_} FROM {table} WHERE _row BETWEEN {start} AND {start + len(rows) - 1}"
-            found = db.sql(own).to_arrow_table()
+            own = f"_row >= {start} AND _row < {start + len(rows)}"
+            found = db.sql(f"SELECT {names_} FROM {table} WHERE {own}").to_arrow_table()
             rows = pa.table(
                 [*rows.columns, *found.columns], [*rows.column_names, *found.column_names]
             )

@@ -25,7 +25,8 @@ def index_files(project: Project) -> list[Path]:
 
 def write_index(db: DuckDBPyConnection, project: Project) -> None:
     batches = db.sql(f"""
-        SELECT md5_number_lower(concat_ws(chr(0), user_id, slate_id, item_id)), max(file_row_number)::UBIGINT
+        SELECT md5_number_lower(concat_ws(chr(0), user_id, slate_id, item_id)),
+            max(file_row_number)::UBIGINT
         FROM {scan(project.history)} GROUP BY 1 ORDER BY 1
     """).to_arrow_reader()
     hashes, rows = drafts = [

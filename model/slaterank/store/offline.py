@@ -100,7 +100,7 @@ class AsofJob(RetrievalJob):
         entities: pd.DataFrame | pa.Table | str,
         full_names: bool,
     ) -> None:
-        """Entities that are given as SQL have their time in `event_timestamp`, and only `to_sql`."""
+        """Entities given as SQL have their time in `event_timestamp`, and only `to_sql`."""
         self._views, self._refs, self._full_names = views, refs, full_names
         if isinstance(entities, str):
             self._query = entities
@@ -149,7 +149,8 @@ class AsofJob(RetrievalJob):
             key = view.join_keys[0]
             chosen += [f"{view.name}.{name}" for name in self._names(view)]
             joins.append(f"""ASOF LEFT JOIN {scan(*_files(view))} AS {view.name}
-                ON entities.{key} = {view.name}.{key} AND entities.{STAMP} >= {view.name}.{STAMP}""")
+                ON entities.{key} = {view.name}.{key}
+                AND entities.{STAMP} >= {view.name}.{STAMP}""")
         return f"SELECT {', '.join(chosen)} FROM ({self._query}) entities {' '.join(joins)}"
 
     def _names(self, view: FeatureView) -> list[str]:

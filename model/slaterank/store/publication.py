@@ -75,7 +75,7 @@ def _current(project: Project) -> Path:
 
 
 class Publication:
-    """Replicas share one Redis, so it says which snapshot is `current`, and whether it is `loaded`."""
+    """Replicas share one Redis, so it says which snapshot is `current`, and if it is `loaded`."""
 
     def __init__(self, snapshot: Snapshot, redis: Keyspace, log: FeedbackLog) -> None:
         self.snapshot, self.redis, self.log = snapshot, redis, log

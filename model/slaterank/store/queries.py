@@ -56,7 +56,7 @@ class Queries:
     sql: Dialect = DUCKDB
 
     def users(self, history: str) -> str:
-        """A row of totals for each instant at which they changed, and an empty one where a visit ends."""
+        """A row of totals for each instant when they changed, and an empty one to end a visit."""
         micros, stamp = self.sql.to_micros.format, self.sql.from_micros.format
         kept = f"{history} WHERE remembered AND user_id NOT LIKE '{columns.ONE_VISIT}%'"
         gains = self._gains("user", "1", "1", "CASE WHEN known_at = since THEN 1 ELSE 0 END")
@@ -72,7 +72,7 @@ class Queries:
         """
 
     def items(self, history: str, profiles: str) -> str:
-        """A row at the end of each snapshot period in which an item's counters changed, or a group's.
+        """A row at the end of each snapshot period that changed an item's counters, or a group's.
 
         Within a block of time a faded sum is a plain one, scaled. Earlier blocks are carried over.
         """
@@ -101,11 +101,13 @@ class Queries:
                 f"CAST({value} AS DOUBLE) * pow(2, micros % {_BLOCK} / {half_life}) AS {name}"
             )
             carried.append(
-                f"sum(e.{name} * pow(2, (e.block - b.block) * ({_BLOCK} / {half_life}))) AS c_{name}"
+                f"sum(e.{name} * pow(2, (e.block - b.block) * ({_BLOCK} / {half_life}))) "
+                f"AS c_{name}"
             )
             faded.append(
                 f"CAST((sum({name}) OVER (PARTITION BY item_id, block ORDER BY micros) "
-                f"+ coalesce(c_{name}, 0)) * pow(2, -(micros % {_BLOCK}) / {half_life}) AS FLOAT) AS {name}"
+                f"+ coalesce(c_{name}, 0)) * pow(2, -(micros % {_BLOCK}) / {half_life}) AS FLOAT) "
+                f"AS {name}"
             )
         return f"""
             WITH changes AS (SELECT * FROM {changes}), periods AS (
@@ -116,7 +118,8 @@ class Queries:
                 FROM periods GROUP BY 1, 2
             ), carried AS (
                 SELECT b.item_id, b.block, {", ".join(carried)}
-                FROM blocks b JOIN blocks e ON e.item_id = b.item_id AND e.block < b.block GROUP BY 1, 2
+                FROM blocks b JOIN blocks e ON e.item_id = b.item_id AND e.block < b.block
+                GROUP BY 1, 2
             )
             SELECT item_id, {sql.from_micros.format("micros")} AS {columns.STAMP},
                 {", ".join(self._totals("item", "PARTITION BY item_id ORDER BY micros"))},
@@ -177,7 +180,8 @@ class Queries:
             gains += [
                 f"sum({both(lambda _: '1')}) AS {columns.count(side, task)}",
                 f"{_exact(both(lambda _: _WEIGHT))} AS {columns.weight(side, task)}",
-                f"{_exact(both(lambda label: f'{label} * {_WEIGHT}'))} AS {columns.total(side, task)}",
+                f"{_exact(both(lambda label: f'{label} * {_WEIGHT}'))} "
+                f"AS {columns.total(side, task)}",
             ]
         return gains
 

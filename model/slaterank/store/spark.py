@@ -66,7 +66,8 @@ def join_training_set(project: Project, schema: Schema) -> None:
             parts.part_rows(schema),
         )
         pieces = spark.sql(f"""
-            SELECT user_id, printf('%09d', (sum(n) OVER (ORDER BY user_id) - n) DIV {size}) AS _piece
+            SELECT user_id,
+                printf('%09d', (sum(n) OVER (ORDER BY user_id) - n) DIV {size}) AS _piece
             FROM (SELECT user_id, count(*) AS n FROM impressions GROUP BY 1)
         """)
         slates = impressions.where("position = 0").select(*training_set.slate_columns(schema))

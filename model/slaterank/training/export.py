@@ -103,9 +103,9 @@ def export(
 
         slates = torch.zeros(3, 4, dtype=torch.int64)
         inputs = {"states": asked["states"], "logits": ranker(*asked.values())[-1].detach()}
-        varying = {"states": ROWS, "logits": ROWS, "slates": (0, 1)}
+        sizes = {"states": ROWS, "logits": ROWS, "slates": (0, 1)}
         path = folder / "evaluator.onnx"
-        _save(_Graph(utilities, modules), inputs | {"slates": slates}, varying, path)
+        _save(_Graph(utilities, modules), inputs | {"slates": slates}, sizes, path)
 
     encoder.save(folder)
     rerank = checkpoint.objective.model.rerank if evaluator else None
@@ -138,7 +138,8 @@ def _save(
 ) -> None:
     """`varying` names the dimensions of each input that may have any size."""
     shapes = tuple(dict.fromkeys(varying.get(name, []), ANY) for name in inputs)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for chatty in "torch.onnx", "onnxscript":
+        logging.getLogger(chatty).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
             graph.eval(),

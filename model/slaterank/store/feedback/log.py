@@ -76,7 +76,8 @@ class FeedbackLog:
 
     def all_news(self, after: int, through: int, floor: int) -> list[Numbered]:
         """The same for everyone."""
-        named = "SELECT DISTINCT slate_id, user_id FROM slaterank_reports WHERE number > ? AND number <= ?"
+        named = """SELECT DISTINCT slate_id, user_id FROM slaterank_reports
+            WHERE number > ? AND number <= ?"""
         return self._of_slates(named, [after, through], floor, through, None)
 
     def pages(self, through: int) -> Iterator[list[tuple[int, str]]]:
@@ -133,7 +134,8 @@ class FeedbackLog:
         self, named: str, values: list[object], floor: int, through: int, limit: int | None
     ) -> list[Numbered]:
         most = f"LIMIT {limit + 1}" if limit else ""
-        query = f"""SELECT r.number, r.body FROM ({named} {most}) named CROSS JOIN slaterank_reports r
+        query = f"""SELECT r.number, r.body
+            FROM ({named} {most}) named CROSS JOIN slaterank_reports r
             WHERE r.slate_id = named.slate_id AND r.user_id = named.user_id
                 AND r.number + 0 > ? AND r.number + 0 <= ? {most}"""
         return [

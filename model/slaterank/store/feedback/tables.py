@@ -33,16 +33,16 @@ def load_feedback(db: DuckDBPyConnection, log: FeedbackLog, schema: Schema) -> i
         *(f"own.candidate.{identifier(f.column)}" for f in schema.attributes["candidate"]),
         *(f"own.outcomes.{identifier(task)} AS {columns.label(task)}" for task in schema.tasks),
     ]
+    form = literal(msgspec.json.encode(shape | more | {"rows": rows}).decode())
+    known = "if(report.posted = false, report.time, greatest(report.time, number))"
     unfolded = f"""
         SELECT report.slate_id, report.user_id, own.item_id, own.position,
             make_timestamptz(coalesce(report.time, number)) AS shown_at,
-            make_timestamptz(if(report.posted = false, report.time, greatest(report.time, number))) AS known_at,
-            coalesce(report.shows, true) AS _shows, own.weight AS {columns.WEIGHT}, {", ".join(cells)}
+            make_timestamptz({known}) AS known_at, coalesce(report.shows, true) AS _shows,
+            own.weight AS {columns.WEIGHT}, {", ".join(cells)}
         FROM (
-            SELECT number, struct_update(report, rows := NULL) AS report, unnest(report.rows) AS own FROM (
-                SELECT number, from_json(body, {literal(msgspec.json.encode(shape | more | {"rows": rows}).decode())}) AS report
-                FROM page
-            )
+            SELECT number, struct_update(report, rows := NULL) AS report, unnest(report.rows) AS own
+            FROM (SELECT number, from_json(body, {form}) AS report FROM page)
         )"""
     kinds, through = pa.schema({"number": pa.int64(), "body": pa.string()}), log.last_number()
     db.register("page", kinds.empty_table())
