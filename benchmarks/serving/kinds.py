@@ -27,16 +27,19 @@ from slaterank.simulation.logs import write_logs
 CANDIDATES, ROUNDS = 500, 10
 WORDS = [f"word{number}" for number in range(2000)]
 MANY = [f"n{number}" for number in range(200)]
+EVERY_KIND = {
+    "features.item.title": "text",
+    "features.item.photo": "vector",
+    "features.item.listed_at": "time",
+    "features.user.taste": "vector",
+    "features.context.query": "text",
+    "features.candidate": {"recall_score": "number", "source": "category"},
+}
 PROJECTS = {
     "plain": {},
-    "every kind": {
-        "features.item.title": "text",
-        "features.item.photo": "vector",
-        "features.item.listed_at": "time",
-        "features.user.taste": "vector",
-        "features.context.query": "text",
-        "features.candidate": {"recall_score": "number", "source": "category"},
-    },
+    "plain, no crosses": {"features.history.crosses": False},
+    "every kind": EVERY_KIND,
+    "every kind, no crosses": EVERY_KIND | {"features.history.crosses": False},
     "200 numbers of the item": {f"features.item.{name}": "number" for name in MANY},
     "200 numbers of the candidate": {"features.candidate": dict.fromkeys(MANY, "number")},
 }

@@ -6,11 +6,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from slaterank.database import connect
 from slaterank.errors import SlaterankError
 from slaterank.features.kinds import KINDS
 from slaterank.ingest.feedback_file import read_feedback
 from slaterank.store.feedback.log import FeedbackLog
+from slaterank.store.feedback.reports import reports_of
 
 
 def test_by_time_whole_slates_go_in_order(logs, csv, shop):
@@ -52,7 +52,7 @@ def test_the_same_logs_give_the_same_bytes_in_any_order_and_pieces(logs, csv, sh
         return {path.name: path.read_bytes() for path in logs.project.stage("ingest").iterdir()}
 
     whole = written(shop)
-    monkeypatch.setattr("slaterank.ingest.build.PIECE_ROWS", 300)
+    monkeypatch.setattr("slaterank.ingest.reports.PIECE_ROWS", 300)
     assert whole == written({name: cells[::-1] for name, cells in shop.items()})
 
 
@@ -69,9 +69,8 @@ def test_feedback_adds_clicks_and_slates(logs, csv, shop, monkeypatch, by, new_s
         shown_at=[1_700_000_009, 1_700_900_000],
         clicked=[1, 1],
     )
-    with connect() as db:
-        for rows in read_feedback(logs.write("sent.csv", sent), logs.params, KINDS):
-            FeedbackLog(logs.project.feedback).append(db, rows)
+    for rows in read_feedback(logs.write("sent.csv", sent), logs.params, KINDS):
+        FeedbackLog(logs.project).append([*reports_of(rows, logs.params)])
     after = logs.ingest(**settings).rows("slate_id", "item_id", "split", "label_click")
     assert [row[:2] for row in after if row[3]] == [("new", "a"), ("s0", shop["item_id"][0])]
     assert after[0][2] == new_split
@@ -88,10 +87,10 @@ def test_feedback_is_read_as_the_logs_are(logs, csv, monkeypatch):
         read_feedback(logs.write("new.csv", csv(item_id="ab")), params, KINDS, events)
     )
     assert rows.select(["slate_id", "item_id", "position", "label_click"]).to_pydict() == {
-        "slate_id": ["u@1709287200000000"] * 2,
-        "item_id": ["a", "b"],
-        "position": [None, None],
-        "label_click": [0, 1],
+        "slate_id": ["u@1709287200000000"] * 3,
+        "item_id": ["a", "b", "b"],
+        "position": [None] * 3,
+        "label_click": [0, 0, 1],
     }
     with pytest.raises(SlaterankError, match=r"new\.csv, column `shown_at`, row 2"):
         next(

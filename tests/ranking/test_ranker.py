@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import slaterank
 from slaterank import Ranker, SlaterankError
+from slaterank.columns import GROUP
 from slaterank.features.messages import RequestError
 from slaterank.ranking import ranker as ranker_module
 from slaterank.ranking.messages import MAX_CANDIDATES, parse_request
@@ -38,7 +39,7 @@ def catalogue(built_project):
 
 @pytest.fixture(scope="module")
 def items(catalogue):
-    return catalogue["item_id"].to_pylist()
+    return [item for item in catalogue["item_id"].to_pylist() if not item.startswith(GROUP)]
 
 
 class Items:

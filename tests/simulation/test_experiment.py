@@ -19,7 +19,7 @@ class Sorter:
     def __init__(self, key):
         self.key, self.requests, self.lessons = key, [], []
 
-    def slate(self, user_id, item_ids, context):
+    def slate(self, user_id, item_ids, context, time):
         self.requests.append((user_id, item_ids, context))
         return sorted(item_ids, key=lambda item: self.key[int(item[1:])])[:10]
 

@@ -33,6 +33,7 @@ def crowded_feed(sizes, seed=0):
         "sizes": sizes,
         "user": 2 + rng.integers(USERS, size=(len(sizes), 1), dtype=np.int32),
         "user_floats": np.zeros((len(sizes), 0), np.float32),
+        "slate_crosses": np.zeros((len(sizes), 0), np.float32),
         "recent": np.zeros((len(sizes), 0, 2), np.int32),
         "recent_outcomes": np.zeros((len(sizes), 0, 1), np.float32),
         "profile": kinds.unknown + np.arange(1 + CATEGORIES, dtype=np.int32)[:, None],

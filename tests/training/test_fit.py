@@ -13,7 +13,7 @@ from slaterank.training.batches import Batches
 from slaterank.training.cluster import ALONE
 from slaterank.training.fit import fit
 from slaterank.training.objectives import new_objective
-from slaterank.training.optimizer import Optimizer
+from slaterank.training.optimizer import PRIOR_SQUARES, Optimizer
 from slaterank.training.reranking import SlateEvaluation, train_evaluator
 from slaterank.training.scoring import Scored, calibrate, score_rows
 
@@ -58,7 +58,9 @@ def test_the_same_seed_gives_the_same_weights_and_another_does_not(feed):
 
 def test_early_stopping_restores_the_best_epoch(make_feed):
     data = make_feed([6] * 300)
-    result = fitted(data, method="baseline", epochs=30, learning_rate=0.03, embedding_l2=0)
+    result = fitted(
+        data, method="baseline", epochs=30, learning_rate=0.03, embedding_l2=0, patience=2
+    )
     scores = [epoch.valid_score for epoch in result.curve]
     assert scores.index(result.score) == len(scores) - 3
     restored = validated(result.objective, data).score(result.objective.heads)
@@ -78,7 +80,7 @@ class Regularized(backbones.Deep):
 @pytest.fixture
 def regularized(feed, monkeypatch):
     """A backbone with dropout and batch normalization: the one that took the steps, and the fit."""
-    monkeypatch.setitem(backbones.BACKBONES, "ncf", Regularized)
+    monkeypatch.setitem(backbones.BACKBONES, Model().backbone, Regularized)
     model = Model(method="baseline", hidden=[16], epochs=1, precision="float32")
     stepped = new_objective(feed.encoder.layout, model)
     return stepped, fit(stepped, feed, model)
@@ -143,7 +145,8 @@ def test_an_embedding_step_is_adagrad_on_the_rows_looked_up():
     vectors = table(torch.tensor([[1, 0], [1, 2]]))
     optimizer.step(optimizer.gradients((vectors * torch.tensor([[3.0, 3.0], [4.0, -4.0]])).sum()))
     # Row 1 got (3, 3) and (4, -4), whose mean squares add up to 25. Row 2 got the latter alone.
-    expected = torch.tensor([[0, 0], [-7 / 5, 1 / 5], [-1, 1], [0, 0]])
+    expected = torch.tensor([[0, 0], [-7, 1], [-4, 4], [0, 0]])
+    expected = expected / (torch.tensor([[0], [25], [16], [0]]) + PRIOR_SQUARES / 2).sqrt()
     torch.testing.assert_close(table.weight - before, expected)
 
 

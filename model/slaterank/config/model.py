@@ -23,7 +23,7 @@ class Rerank(Section):
 class Model(Section):
     method: Method = "sar_plus"
     """`sar` is the paper's objective, and `sar_plus` one that keeps the slate path alive."""
-    backbone: BackboneName = "ncf"
+    backbone: BackboneName = "wide_deep"
     """The network that turns embeddings into predictions."""
     slate_encoder: SlateEncoderName = "attention"
     """How the slate path pools a slate."""
@@ -31,7 +31,7 @@ class Model(Section):
     """The width of every embedding."""
     latent_dim: PositiveInt = 16
     """The width of the user and slate latents."""
-    hidden: list[PositiveInt] = Field(default=[128, 64], min_length=1)
+    hidden: list[PositiveInt] = Field(default=[64, 32], min_length=1)
     """The widths of the backbone's layers."""
 
     similarity_weight: NonNegativeFloat = 1.0
@@ -45,9 +45,11 @@ class Model(Section):
     position_bias: bool = True
     """Whether training explains outcomes partly by position, with a term that serving drops."""
 
-    learning_rate: PositiveFloat = 0.003
-    """Adam's step size, for the dense layers."""
-    id_learning_rate: PositiveFloat = 0.1
+    learning_rate: PositiveFloat = 0.0015
+    """AdamW's step size, for the dense layers."""
+    weight_decay: NonNegativeFloat = 0.2
+    """About the share by which those layers' weights decay in an epoch."""
+    id_learning_rate: PositiveFloat = 0.3
     """Adagrad's step size, for the embeddings of user and item ids."""
     feature_learning_rate: PositiveFloat = 0.04
     """The same for all other embeddings, which many more rows share."""
@@ -59,11 +61,11 @@ class Model(Section):
     """The least share of ids that training hides. It is more if more are new in validation."""
     averaging: NonNegativeFloat = 1.0
     """About how many epochs the weights are averaged over. 0 turns averaging off."""
-    batch_size: PositiveInt = 2048
+    batch_size: PositiveInt = 1024
     """Training rows per step. Small logs get smaller batches, so that an epoch has 50 steps."""
     epochs: PositiveInt = 20
     """The most passes over the training rows."""
-    patience: PositiveInt = 2
+    patience: PositiveInt = 1
     """Training stops after this many epochs without a better validation score."""
     seed: NonNegativeInt = 0
     """Seeds the initial weights, the order of batches and the tuner."""

@@ -89,6 +89,18 @@ def past_of(
     return Past(recent, recent_outcomes, floats, traits.keys - (traits.keys == 0), traits.vectors)
 
 
+def slots_of(past_keys: Codes, keys: Codes, widths: list[int]) -> tuple[Codes, Codes]:
+    """Number the keys, so that two have one slot if they are equal, of one feature and one slate.
+
+    `widths` are the keys of each feature. No slot is greater than the size of `past_keys`.
+    """
+    features = np.arange(len(keys) * len(widths)).reshape(len(keys), 1, -1).repeat(widths, -1) << 33
+    both = np.concatenate([past_keys + features, keys + features], None)
+    slots = pa.array(both).dictionary_encode().indices.to_numpy().copy()
+    past, own = slots[: past_keys.size], np.minimum(slots[past_keys.size :], past_keys.size)
+    return past.reshape(past_keys.shape), own.reshape(keys.shape)
+
+
 def aged(counters: NDArray[np.float64], now: Any) -> Floats:
     """[..., time in seconds and faded sums] -> the same with the hours since then"""
     counters[..., 0] = np.maximum(now - counters[..., 0], 0) / 3600

@@ -99,15 +99,18 @@ class WideDeep(Deep):
 
 
 class NCF(Deep):
-    """Neural collaborative filtering: beside the perceptron, the product of the two sides."""
+    """Neural collaborative filtering: beside the perceptron, the product of the two ids.
+
+    The slate's field joins the user's. A product of all the fields overfits.
+    """
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
         self.product = nn.Parameter(torch.ones(shape.dim, sum(shape.outputs)))
 
     def project(self, group: str, fields: Tensor) -> Parts:
-        side = "item" if group == "item" else "user"
-        return super().project(group, fields) | {side: fields.sum(-2)}
+        side = {"user": "user", "slate": "user", "item": "item"}.get(group)
+        return super().project(group, fields) | ({side: fields[..., 0, :]} if side else {})
 
     def forward(self, parts: Parts) -> Tensor:
         return super().forward(parts) + (parts["user"] * parts["item"]) @ self.product

@@ -2,7 +2,10 @@
 
 These are the features that a team would write by hand, such as "clicked this brand twice today".
 Nothing here is learnt. So the training set holds the results, and serving runs this same code.
+Columns are picked by products with fixed matrices, which is much faster than to slice narrow ones.
 """
+
+import math
 
 import torch
 from torch import Tensor, nn
@@ -26,102 +29,106 @@ class Crosses(nn.Module):
         assert layout.crosses
         self.keys, self.tasks = layout.crosses.keys, len(layout.outcomes)
         self.vectors, outcomes = layout.item.of("vector"), layout.outcomes[:MOST_TASKS]
-        self.mean = nn.Buffer(torch.tensor([o.mean for o in outcomes]), persistent=False)
-        self.scale = nn.Buffer(torch.tensor([o.scale for o in outcomes]), persistent=False)
-        self.fading = nn.Buffer(torch.tensor(FADING_PER_HOUR), persistent=False)
-        self.counter_fading = nn.Buffer(1 / torch.tensor(HALF_LIVES_H), persistent=False)
-        sums = 1 + len(FADING_PER_HOUR) * (1 + len(outcomes))
+        self.mean = _fixed(torch.tensor([o.mean for o in outcomes]))
+        self.scale = _fixed(torch.tensor([o.scale for o in outcomes]))
+        self.fading = _fixed(-math.log(2) * torch.tensor(FADING_PER_HOUR))
+        self.trends = Trends(len(self.keys), outcomes[0].mean, outcomes[0].scale)
+
+        # An event adds to: the older positives, the showings at each half-life, and each task's
+        # surprise at each half-life. `counts` gives each of these sums its number of events.
+        fades, sums = len(FADING_PER_HOUR), 1 + len(FADING_PER_HOUR) * (1 + len(outcomes))
+        self.counts = _fixed(torch.eye(sums)[:, [0, *(1 + n % fades for n in range(sums - 1))]])
         self.of_slate = (1 + layout.crosses.context) * sums + 2
-        self.of_item = len(self.keys) * (sums + 2 * len(HALF_LIVES_H))
-        self.of_item += len(self.vectors) * 2 * len(FADING_PER_HOUR)
+        self.of_item = len(self.keys) * sums + self.trends.count + len(self.vectors) * 2 * fades
         count = self.of_slate + self.of_item
-        self.centers = nn.Buffer(
-            torch.tensor(layout.crosses.centers or [0.0] * count), persistent=False
-        )
-        self.scales = nn.Buffer(
-            torch.tensor(layout.crosses.scales or [1.0] * count), persistent=False
-        )
+        self.centers = _fixed(torch.tensor(layout.crosses.centers or [0.0] * count))
+        self.scales = _fixed(torch.tensor(layout.crosses.scales or [1.0] * count))
 
     def forward(
         self,
         past_floats: Tensor,
-        past_keys: Tensor,
+        past_slots: Tensor,
         past_vectors: Tensor,
-        keys: Tensor,
+        slots: Tensor,
         floats: Tensor,
         counters: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        """The past is as in `Past`. The candidates have keys and the item side's floats [slates,
-        items, ...], and counters [slates, items, 1 + groupings, age in hours and faded sums].
+        """The past is as in `Past`, and slots as `slots_of` gives them. The candidates have the
+        item side's floats [slates, items, ...], and counters as `Trends` takes them.
 
         -> numbers of the slate [slates, of_slate], and of each item [slates, items, of_item]
         """
         role, age = past_floats[..., :1], past_floats[..., 1:2]
-        outcomes, context = (
-            past_floats[..., 2 : 2 + len(self.mean)],
-            past_floats[..., 2 + self.tasks :],
-        )
+        outcomes = past_floats[..., 2 : 2 + len(self.mean)]
         surprise = known((outcomes - self.mean) / self.scale).clamp(-OUTCOME_LIMIT, OUTCOME_LIMIT)
-        shown = (role == RECENT) * 0.5 ** (age * self.fading)  # [slates, events, half-lives]
+        shown = (role == RECENT) * (age @ self.fading[None]).exp()  # [slates, events, half-lives]
         weighed = (surprise.unsqueeze(-1) * shown.unsqueeze(-2)).flatten(-2)
         events = torch.cat([(role == POSITIVE).float(), shown, weighed], -1)
 
-        matching = torch.cat([torch.ones_like(role), context], -1).mT
+        same_context = torch.cat([torch.ones_like(role), past_floats[..., 2 + self.tasks :]], -1)
         counts = torch.cat([role > 0, (role > 0) & (surprise[..., :1] > 0)], -1)
         idle = torch.where(counts, age, LONGEST_H).amin(1).clamp(max=LONGEST_H)
-        of_slate = torch.cat([self._summary(matching @ events).flatten(1), (60 * idle).log1p()], -1)
+        of_slate = [self._summary(same_context.mT @ events).flatten(1), (60 * idle).log1p()]
 
-        sums = [
-            self._matches(own, past) @ events
-            for own, past in zip(
-                keys.split(self.keys, -1), past_keys.split(self.keys, -1), strict=True
-            )
-        ]
-        of_item = [self._summary(torch.stack(sums, -2)).flatten(-2), self._trends(counters)]
-        pulls = torch.cat([shown, shown * surprise[..., :1].relu()], -1).mT
-        for span, past in zip(
-            self.vectors, past_vectors.split([s.size for s in self.vectors] or 1, -1), strict=False
-        ):
+        of_item = [*self._by_key(events, past_slots, slots), *self.trends(counters)]
+        pulls, start = torch.cat([shown, shown * surprise[..., :1].relu()], -1).mT, 0
+        for span in self.vectors:
+            past, start = past_vectors[..., start : start + span.size], start + span.size
             tastes = pulls @ past / (pulls.sum(-1, keepdim=True) + 1)
-            of_item.append(known(floats[..., span.place]) @ tastes.mT)
-        return of_slate, torch.cat(of_item, -1)
+            of_item.append(known(floats[..., span.place] @ tastes.mT))
+        return torch.cat(of_slate, -1), torch.cat(of_item, -1)
 
-    def standardized(self, of_slate: Tensor, of_item: Tensor) -> tuple[Tensor, Tensor]:
+    def standardized(self, of_slate: Tensor, of_item: Tensor) -> list[Tensor]:
         """They stay near the range that training saw."""
         sizes = [self.of_slate, self.of_item]
-        first, second = (
-            ((values - center) / scale).clamp(-LIMIT, LIMIT)
-            for values, center, scale in zip(
-                (of_slate, of_item),
-                self.centers.split(sizes),
-                self.scales.split(sizes),
-                strict=True,
-            )
-        )
-        return first, second
+        scales = zip(self.centers.split(sizes), self.scales.split(sizes), strict=True)
+        return [
+            ((values - center) * (1 / scale)).clamp(-LIMIT, LIMIT)
+            for values, (center, scale) in zip((of_slate, of_item), scales, strict=True)
+        ]
 
-    @staticmethod
-    def _matches(own: Tensor, past: Tensor) -> Tensor:
-        """Whether two items share a key: [slates, items, keys] and [slates, events, keys]
-        -> [slates, items, events]"""
-        first, *others = (
-            mine.unsqueeze(2) == theirs.unsqueeze(1)
-            for mine in own.unbind(-1)
-            for theirs in past.unbind(-1)
-        )
-        for other in others:
-            first = first | other
-        return first.float()
+    def _by_key(self, events: Tensor, past_slots: Tensor, slots: Tensor) -> list[Tensor]:
+        """For the id and each grouping, the events that share it: [slates, items, sums]
+
+        An item with a list of values adds up what each of them has.
+        """
+        sums = events.new_zeros(past_slots.numel() + 1, events.shape[-1])
+        for column in past_slots.long().unbind(-1):
+            sums.index_add_(0, column.flatten(), events.flatten(0, 1))
+        table, found = self._summary(sums), []
+        for own in slots.split(self.keys, -1):
+            first, *others = (nn.functional.embedding(column, table) for column in own.unbind(-1))
+            found.append(sum(others, first))
+        return found
 
     def _summary(self, sums: Tensor) -> Tensor:
-        """How often, and how much better than usual: [..., sums] -> the same shape"""
-        first = 1 + len(self.fading)
-        spread = (sums[..., 1:first] + PRIOR_EVENTS).sqrt()
-        better = sums[..., first:] / torch.cat([spread] * len(self.mean), -1)
-        return torch.cat([(1 + sums[..., :first]).log(), better], -1)
+        """How often, and how much better than usual. Both grow as a square root."""
+        return sums / (sums @ self.counts + PRIOR_EVENTS).sqrt()
 
-    def _trends(self, counters: Tensor) -> Tensor:
-        fade = (-0.693147 * counters[..., :1] * self.counter_fading).exp()
-        shown, outcomes = (each * fade for each in counters[..., 1:].chunk(2, -1))
-        better = (outcomes - self.mean[0] * shown) / (shown + PRIOR_SHOWINGS) / self.scale[0]
-        return torch.cat([(1 + shown).log(), better], -1).flatten(-2)
+
+class Trends(nn.Module):
+    """How much an item and its groups were shown lately, and how well they did."""
+
+    def __init__(self, keys: int, mean: float, scale: float) -> None:
+        super().__init__()
+        fades = len(HALF_LIVES_H)
+        age, shown, outcomes = torch.eye(1 + 2 * fades).split([1, fades, fades], 1)
+
+        def for_each_key(columns: Tensor) -> Tensor:
+            return _fixed(torch.block_diag(*[columns] * keys))
+
+        self.fading = for_each_key(age * -math.log(2) / torch.tensor(HALF_LIVES_H))
+        self.shown = for_each_key(shown)
+        self.surprise = for_each_key((outcomes - mean * shown) / scale)
+        self.count = 2 * keys * fades
+
+    def forward(self, counters: Tensor) -> list[Tensor]:
+        """counters [slates, items, keys, age in hours and faded sums]"""
+        flat = counters.flatten(-2)
+        fade = (flat @ self.fading).exp()
+        shown = flat @ self.shown * fade + PRIOR_SHOWINGS
+        return [shown.log(), flat @ self.surprise * fade / shown]
+
+
+def _fixed(values: Tensor) -> Tensor:
+    return nn.Buffer(values, persistent=False)

@@ -12,7 +12,6 @@ from slaterank.features.layout import SideLayout
 INITIAL_SCALE = 0.02
 NOISE_VECTORS = 4096
 FLOAT_SCALE = 0.1
-NUMBERS_PER_FIELD = 12
 
 
 class Table(nn.Module):
@@ -81,15 +80,17 @@ class FieldEmbedding(nn.Module):
 
 
 class FloatEmbedding(nn.Module):
-    """Fields of the same width from floats: one for each vector, and one for every few numbers."""
+    """Fields of the same width from floats: one for each vector, and a few for all the numbers."""
 
-    def __init__(self, side: SideLayout, dim: int, more_numbers: int = 0) -> None:
+    def __init__(self, side: SideLayout, dim: int, more: int = 0, complete: int = 0) -> None:
+        """Beside the side's own numbers there are `more`, and some that are never missing."""
         super().__init__()
         self.dim, self.places = dim, [span.place for span in side.of("vector")]
-        self.first_number, count = side.compared, side.numbers + more_numbers
+        self.first_number, self.flags = side.compared, side.numbers + more
         self.vectors = nn.ModuleList(nn.Linear(s.size, dim, bias=False) for s in side.of("vector"))
-        shared = -(-count // NUMBERS_PER_FIELD)
-        self.numbers = nn.Linear(2 * count, shared * dim, bias=False) if count else None
+        count = self.flags + complete
+        self.inputs, shared = count + self.flags, math.ceil(math.sqrt(count) / 3)
+        self.numbers = nn.Linear(self.inputs, shared * dim, bias=False) if count else None
         self.fields = len(self.places) + shared
         for layer in self.vectors:
             nn.init.normal_(layer.get_parameter("weight"), std=FLOAT_SCALE)
@@ -97,15 +98,20 @@ class FloatEmbedding(nn.Module):
             nn.init.normal_(self.numbers.weight, std=FLOAT_SCALE / math.sqrt(count))
             nn.init.zeros_(self.numbers.weight[:, count:])
 
-    def forward(self, floats: Tensor) -> list[Tensor]:
-        """floats [..., floats] -> pieces [..., some fields, dim]. A missing number has a flag."""
+    def prepared(self, floats: Tensor, complete: Tensor) -> Tensor:
+        """All the numbers, and a flag for each that may be missing: [..., inputs]"""
+        if not self.flags:
+            return complete
+        numbers = floats[..., self.first_number :]
+        return torch.cat([known(numbers), complete, numbers.isnan().float()], -1)
+
+    def forward(self, floats: Tensor, numbers: Tensor) -> list[Tensor]:
+        """floats [..., floats], and the `prepared` numbers -> pieces [..., some fields, dim]"""
         pieces = [
             layer(known(floats[..., place]))
             for layer, place in zip(self.vectors, self.places, strict=True)
         ]
-        if self.numbers:
-            numbers = floats[..., self.first_number :]
-            pieces.append(self.numbers(torch.cat([known(numbers), numbers.isnan().float()], -1)))
+        pieces += [self.numbers(numbers)] if self.numbers else []
         return [piece.unflatten(-1, (-1, self.dim)) for piece in pieces]
 
 

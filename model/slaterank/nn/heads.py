@@ -92,7 +92,7 @@ class Score(nn.Module):
         yields, first = predictions, 1 - self.before.sum(0)
         for _ in range(self.depth):
             yields = predictions * (first + yields @ self.before)
-        return yields @ self.weights
+        return (yields @ self.weights.unsqueeze(1)).squeeze(-1)
 
 
 def base_logits(outcomes: Sequence[Outcome]) -> Tensor:

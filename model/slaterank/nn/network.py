@@ -10,7 +10,7 @@ from slaterank.features.layout import Layout
 from slaterank.nn.backbones import BACKBONES, Parts, Shape
 from slaterank.nn.comparisons import Comparisons
 from slaterank.nn.crosses import Crosses
-from slaterank.nn.embedding import FieldEmbedding, FloatEmbedding, known
+from slaterank.nn.embedding import FieldEmbedding, FloatEmbedding
 from slaterank.nn.heads import Heads, base_logits
 from slaterank.nn.recent import Memory, RecentAttention
 from slaterank.nn.sar import UserPath
@@ -18,13 +18,15 @@ from slaterank.nn.sar import UserPath
 
 class Inputs(NamedTuple):
     user: Tensor  # [slates, codes]
-    user_floats: Tensor  # [slates, floats], which end with the slate's crosses
+    user_floats: Tensor  # [slates, floats]
+    slate_crosses: Tensor  # [slates, crosses]
     recent: Tensor  # [slates, recent, 1 or 2]
     recent_outcomes: Tensor  # [slates, recent, tasks]
     item: Tensor  # [slates, items, codes]
     item_floats: Tensor  # [slates, items, floats]
     candidate: Tensor  # [slates, items, codes]
-    candidate_floats: Tensor  # [slates, items, floats], which end with the item's crosses
+    candidate_floats: Tensor  # [slates, items, floats]
+    crosses: Tensor  # [slates, items, crosses]
 
 
 class UserSide(NamedTuple):
@@ -52,15 +54,14 @@ class Network(nn.Module):
         dim, self.layout = model.embedding_dim, layout
         self.comparisons = Comparisons(layout)
         self.crosses = Crosses(layout) if layout.crosses else None
-        of_slate, of_item = (
-            (self.crosses.of_slate, self.crosses.of_item) if self.crosses else (0, 0)
-        )
+        of_slate = self.crosses.of_slate if self.crosses else 0
+        of_item = self.crosses.of_item if self.crosses else 0
         self.user_embedding = FieldEmbedding(layout.user, dim, model.embedding_noise)
         self.item_embedding = FieldEmbedding(layout.item, dim, model.embedding_noise)
         self.candidate_embedding = FieldEmbedding(layout.candidate, dim, 0)
-        self.user_floats = FloatEmbedding(layout.user, dim, of_slate)
+        self.user_floats = FloatEmbedding(layout.user, dim, complete=of_slate)
         self.item_floats = FloatEmbedding(layout.item, dim)
-        self.pair_floats = FloatEmbedding(layout.candidate, dim, of_item + self.comparisons.count)
+        self.pair_floats = FloatEmbedding(layout.candidate, dim, self.comparisons.count, of_item)
         remembers = layout.recent > 0
         groups = {
             "user": len(layout.user.widths) + self.user_floats.fields + remembers,
@@ -77,16 +78,16 @@ class Network(nn.Module):
             self.user_path = UserPath(self.user_width, model.latent_dim, dim, plus=plus)
         shape = Shape(self.groups, dim, model.hidden, layout.outputs)
         self.backbone = BACKBONES[model.backbone](shape)
-        numbers = layout.candidate.numbers + of_item + self.comparisons.count
+        numbers = self.pair_floats.inputs
         self.direct = nn.Parameter(torch.zeros(numbers, sum(layout.outputs))) if numbers else None
         self.base = nn.Buffer(base_logits(layout.outcomes))
         self.heads = Heads(layout.outcomes)
 
     def user_side(
-        self, user: Tensor, floats: Tensor, recent: Tensor, recent_outcomes: Tensor
+        self, user: Tensor, floats: Tensor, crosses: Tensor, recent: Tensor, recent_outcomes: Tensor
     ) -> UserSide:
         floats, memory = floats.unsqueeze(1), None
-        others = self.user_floats(floats)
+        others = self.user_floats(floats, self.user_floats.prepared(floats, crosses.unsqueeze(1)))
         if self.recent:
             keys = self.item_embedding.table(recent)
             memory = self.recent.remember(keys, recent[..., 0] > 0, recent_outcomes)
@@ -94,7 +95,8 @@ class Network(nn.Module):
         return UserSide(self.user_embedding(user.unsqueeze(1), others), floats, memory)
 
     def item_fields(self, item: Tensor, floats: Tensor) -> Tensor:
-        fields: Tensor = self.item_embedding(item, self.item_floats(floats))
+        others = self.item_floats(floats, self.item_floats.prepared(floats, floats[..., :0]))
+        fields: Tensor = self.item_embedding(item, others)
         return fields
 
     def item_side(self, fields: Tensor, floats: Tensor) -> Parts:
@@ -104,23 +106,27 @@ class Network(nn.Module):
             parts["query"] = self.recent.query(fields.flatten(-2))
         return parts | {"compared": floats[..., : self.layout.item.compared]}
 
-    def pair_side(self, user: UserSide, item: Parts, candidate: Tensor, floats: Tensor) -> Parts:
+    def pair_side(
+        self, user: UserSide, item: Parts, candidate: Tensor, floats: Tensor, crosses: Tensor
+    ) -> Parts:
         """The item side, with all that is known of each item only for this user and request."""
         if "pair" not in self.groups:
             return item
         if compared := self.comparisons(user.floats, item["compared"], floats):
             floats = torch.cat([floats, *compared], -1)
-        others = self.pair_floats(floats)
+        numbers = self.pair_floats.prepared(floats, crosses)
+        others = self.pair_floats(floats, numbers)
         if self.recent and user.memory:
             others.append(self.recent.attend(user.memory, item["query"]).unsqueeze(-2))
         parts = self.backbone.project("pair", self.candidate_embedding(candidate, others))
         if self.direct is not None:
-            parts["direct"] = known(floats[..., self.layout.candidate.compared :]) @ self.direct
+            parts["direct"] = numbers @ self.direct
         return _added(item, parts)
 
     def sides(self, inputs: Inputs) -> Sides:
-        user, item = self.user_side(*inputs[:4]), self.item_fields(*inputs[4:6])
-        return Sides(user, item, self.pair_side(user, self.item_side(item, inputs[5]), *inputs[6:]))
+        user, item = self.user_side(*inputs[:5]), self.item_fields(inputs.item, inputs.item_floats)
+        parts = self.item_side(item, inputs.item_floats)
+        return Sides(user, item, self.pair_side(user, parts, *inputs[-3:]))
 
     def logits(self, user: UserSide, pairs: Parts, latent: Tensor | None = None) -> Tensor:
         """Equations 8 and 13: [slates, items, outputs]. The latent is l_u unless one is given."""

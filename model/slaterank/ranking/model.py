@@ -16,7 +16,7 @@ from slaterank.features.builtin import Id
 from slaterank.features.encoding import Encoder
 from slaterank.features.history import HistoryRules
 from slaterank.features.kinds.kind import Codes, Values
-from slaterank.features.past import Past
+from slaterank.features.past import Past, slots_of
 from slaterank.features.source import Row
 from slaterank.ranking.graph import Graph
 from slaterank.ranking.rerank import Reranker
@@ -82,16 +82,12 @@ class SavedModel:
     ) -> Predicted:
         """`user` has the user's key, features and context, and the time. A candidate feature has
         a value for each item."""
-        asked, offered = (
-            self.encoder.one_user(user),
-            self.encoder.candidates(candidates, len(items.keys)),
-        )
-        outputs = self._ranker(
-            user=asked.codes,
-            user_floats=asked.floats,
-            candidate=offered.codes,
-            candidate_floats=offered.floats,
-            **past._asdict(),
-            **items._asdict(),
-        )
-        return Predicted(*outputs)
+        asked = self.encoder.one_user(user)
+        offered = self.encoder.candidates(candidates, len(items.keys))
+        inputs = {"user": asked.codes, "user_floats": asked.floats, **past._asdict()}
+        inputs |= {"candidate": offered.codes, "candidate_floats": offered.floats}
+        slots = past.past_keys, items.keys[None]
+        if crosses := self.encoder.crosses:
+            slots = slots_of(*slots, crosses.keys)
+        inputs |= {"past_slots": slots[0], "slots": slots[1][0], **items._asdict()}
+        return Predicted(*self._ranker(**inputs))

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from slaterank.columns import ITEM, ONE_VISIT, SHOWN_AT, USER, VISITOR, prediction, user_key
 from slaterank.errors import SlaterankError
-from slaterank.features.history import context_hash
+from slaterank.features.history import History, context_hash
 from slaterank.features.kinds import category_of
 from slaterank.features.kinds.time import seconds_of
 from slaterank.features.messages import FeatureReader, Id, RequestError, TooLargeError
@@ -212,6 +212,9 @@ class Ranker:
     def _past(self, user: Row, strangers: dict[str, int]) -> Past:
         rules = self.model.rules
         history = rules.of_row(user)
+        if not self.model.has_crosses:
+            start = max(len(history.items) - self.model.encoder.recent, 0)
+            history = History(history.items[start:], history.entries[start:], [])
         ids = history.items[::-1]
         rows = self._catalogue.rows(ids) if ids else np.zeros(1, np.intp)
         traits = self._catalogue.traits(rows, _id_keys(ids, rows, strangers) if ids else rows)

@@ -31,12 +31,14 @@ class Batch(NamedTuple):
 
     user: Tensor
     user_floats: Tensor
+    slate_crosses: Tensor
     recent: Tensor
     recent_outcomes: Tensor
     item: Tensor
     item_floats: Tensor
     candidate: Tensor
     candidate_floats: Tensor
+    crosses: Tensor
     mask: Tensor  # [slates, items]: real, as against padding
     counted: Tensor  # [slates, items]: 1.0 for the rows of the split, else 0.0
     values: Tensor  # [slates, items, outputs]
@@ -111,21 +113,28 @@ class Batches:
         else:
             crosses = take(data.crosses, rows) / STEPS_PER_DEVIATION
         profiles = data.profile_row.numpy()[rows].astype(np.int64)
-        by_slate = data.user, data.user_floats, data.recent, data.recent_outcomes
+        by_slate = (
+            data.user,
+            data.user_floats,
+            data.slate_crosses,
+            data.recent,
+            data.recent_outcomes,
+        )
         inputs = Inputs._make(
             [
                 *(take(array, slates) for array in by_slate),
                 torch.cat([take(data.item, rows), take(data.profile, profiles)], 1),
                 torch.cat([take(data.profile_floats, profiles), take(data.item_floats, rows)], 1),
                 take(data.candidate, rows),
-                torch.cat([take(data.candidate_floats, rows), crosses], 1),
+                take(data.candidate_floats, rows),
+                crosses,
             ]
         )
         self._disturb(inputs, spans)
-        by_row = [*inputs[4:], mask, counted, *targets, torch.from_numpy(rows)]
+        by_row = [*inputs[len(by_slate) :], mask, counted, *targets, torch.from_numpy(rows)]
         shapes = list(zip(counts, lengths, strict=True))
         row_counts = [count * length for count, length in shapes]
-        pieces = [array.split(counts) for array in inputs[:4]] + [
+        pieces = [array.split(counts) for array in inputs[: len(by_slate)]] + [
             [rows.unflatten(0, shape) for rows, shape in zip(flat, shapes, strict=True)]
             for flat in (array.split(row_counts) for array in by_row)
         ]
@@ -179,8 +188,9 @@ class TrainingBatches(Batches):
                 (self.chance.random(len(spans)) < CANDIDATE_DROPOUT).repeat(spans)
             )
             nothing = self.data.encoder.candidates({}, 1)
-            for given, unknown in zip(inputs[6:], nothing, strict=True):
-                given[bare, : unknown.shape[1]] = torch.from_numpy(unknown).to(self.device)
+            sent = inputs.candidate, inputs.candidate_floats
+            for given, unknown in zip(sent, nothing, strict=True):
+                given[bare] = torch.from_numpy(unknown).to(self.device)
 
     def _hide_values(self, codes: Tensor, side: SideLayout) -> None:
         for slot, unknown in enumerate(np.repeat(side.unknown, side.widths).tolist()):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from slaterank import columns
 from slaterank.features.encoding import Encoder
+from slaterank.features.past import slots_of
 from slaterank.nn.crosses import Crosses
 from slaterank.store.past_slates import PastSlates
 
@@ -35,16 +36,16 @@ def from_pasts(
     for some, at, past, keys, counters in pasts:
         recent[some], outcomes[some] = past.recent, past.recent_outcomes
         if crosses:
-            inputs = *past[2:], keys, compared[arrays["profile_row"][at]], counters
+            past_slots, slots = slots_of(past.past_keys, keys, crosses.keys)
+            floats = compared[arrays["profile_row"][at]]
+            inputs = past.past_floats, past_slots, past.past_vectors, slots, floats, counters
             of_slate[some], of_item[at] = crosses(*map(torch.from_numpy, inputs))
     if layout.crosses:
         if not layout.crosses.centers:
             trained = np.flatnonzero(arrays["split"] == columns.SPLITS.index(columns.TRAIN))
             sample = trained[:: len(trained) // 100_000 + 1] if len(trained) > 1 else [0, 0]
-            values = torch.cat(
-                [of_slate[arrays["sizes"].cumsum().searchsorted(sample, "right")], of_item[sample]],
-                1,
-            )
+            their_slates = arrays["sizes"].cumsum().searchsorted(sample, "right")
+            values = torch.cat([of_slate[their_slates], of_item[sample]], 1)
             layout.crosses.centers = values.mean(0).tolist()
             layout.crosses.scales = values.std(0).clamp(min=LEAST_SCALE).tolist()
         of_slate, of_item = Crosses(layout).standardized(of_slate, of_item)

@@ -28,6 +28,7 @@ class Dataset:
     sizes: Tensor  # [slates]
     user: Tensor  # [slates, codes]
     user_floats: Tensor  # [slates, floats]
+    slate_crosses: Tensor  # [slates, crosses]
     recent: Tensor  # [slates, recent, 1 or 2]
     recent_outcomes: Tensor  # [slates, recent, tasks]
     profile: Tensor  # [profiles, codes]: the attributes of items; the first row has none

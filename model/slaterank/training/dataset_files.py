@@ -26,10 +26,8 @@ def write_dataset(project: Project, schema: Schema, encoder: Encoder) -> None:
     """Encode the joined pieces into `project.encoded`, one piece in memory at a time."""
     shutil.rmtree(project.encoded, ignore_errors=True)
     project.encoded.mkdir()
-    profiles, files = (
-        pq.read_table(project.joined_items, partitioning=None),
-        _Arrays(project.encoded),
-    )
+    profiles = pq.read_table(project.joined_items, partitioning=None)
+    files = _Arrays(project.encoded)
     files.append(_profiles(encoder, pa.table({columns.ITEM: [None]})))
     for batch in profiles.to_batches(ROWS):
         files.append(_profiles(encoder, pa.table(batch)))
@@ -39,9 +37,9 @@ def write_dataset(project: Project, schema: Schema, encoder: Encoder) -> None:
         slates, rows, history = (pq.ParquetFile(piece).read() for piece in pieces)
         starts = np.flatnonzero(pc.equal(rows[columns.POSITION], 0))
         sizes, user = np.diff(starts, append=len(rows)), encoder.sides["user"].of_table(slates)
-        arrays = {"sizes": sizes, "user": user.codes, **_rows(encoder, schema, rows)}
+        arrays = {"sizes": sizes, "user": user.codes, "user_floats": user.floats}
+        arrays |= _rows(encoder, schema, rows)
         found = from_pasts(encoder, pasts(slates, sizes, rows, history), arrays, attributes)
-        arrays["user_floats"] = np.hstack([user.floats, found.pop("slate_crosses")])
         files.append(arrays | found)
     files.finish()
     encoder.save(project.encoded)

@@ -24,7 +24,7 @@ from slaterank.config.schema import Schema
 from slaterank.features.counters import FADING
 from slaterank.features.encoding import Encoder
 from slaterank.features.history import History, HistoryRules
-from slaterank.features.past import Describer, Past, past_of
+from slaterank.features.past import Describer, past_of
 from slaterank.features.windows import window_of
 from slaterank.nn.heads import Score
 from slaterank.nn.reranking import KEY_WIDTH, KINDS, Evaluator
@@ -66,28 +66,21 @@ def export(
 
     def ranker(*given: Tensor) -> tuple[Tensor, ...]:
         inputs = dict(zip(asked, given, strict=True))
-        states, candidate, floats, keys, counters = (inputs[name].unsqueeze(0) for name in rows)
-        parts, user_floats = (
-            dict(zip(widths, states.split([*widths.values()], -1), strict=True)),
-            inputs["user_floats"],
-        )
+        states, candidate, floats, slots, counters = (inputs[name].unsqueeze(0) for name in rows)
+        parts = dict(zip(widths, states.split([*widths.values()], -1), strict=True))
+        of_slate, of_item = inputs["user_floats"][..., :0], floats[..., :0]
         if crosses := network.crosses:
-            found = crosses(*(inputs[name] for name in events), keys, parts["compared"], counters)
+            found = crosses(*(inputs[name] for name in events), slots, parts["compared"], counters)
             of_slate, of_item = crosses.standardized(*found)
-            user_floats, floats = (
-                torch.cat([user_floats, of_slate], -1),
-                torch.cat([floats, of_item], -1),
-            )
-        side = network.user_side(
-            inputs["user"], user_floats, inputs["recent"], inputs["recent_outcomes"]
-        )
-        logits = network.logits(side, network.pair_side(side, parts, candidate, floats))[0]
+        recent = inputs["recent"], inputs["recent_outcomes"]
+        side = network.user_side(inputs["user"], inputs["user_floats"], of_slate, *recent)
+        logits = network.logits(side, network.pair_side(side, parts, candidate, floats, of_item))[0]
         predictions = network.heads(logits)
         return score(predictions), predictions, logits
 
     folder.mkdir(parents=True, exist_ok=True)
     user, past, rows = _examples(encoder, schema, items(**item).detach().numpy())
-    events = Past._fields[2:]
+    events = "past_floats", "past_slots", "past_vectors"
     asked = {name: torch.from_numpy(array) for name, array in (user | past | rows).items()}
     varying = dict.fromkeys(rows, ROWS) | dict.fromkeys(events, EVENTS)
     _save(_Graph(items, modules), item, dict.fromkeys(item, ROWS), folder / "items.onnx")
@@ -128,8 +121,8 @@ def _examples(
     rows = {"states": states, "candidate": candidate.codes, "candidate_floats": candidate.floats}
     return [
         {"user": user.codes, "user_floats": user.floats},
-        past._asdict(),
-        rows | {"keys": traits.keys, "counters": counters},
+        {name.replace("keys", "slots"): abs(array) for name, array in past._asdict().items()},
+        rows | {"slots": traits.keys, "counters": counters},
     ]
 
 

@@ -69,7 +69,7 @@ def fit(
     )
     validation = Batches(data, columns.VALID, objective.heads, whole_slates=objective.needs_slate)
     average = Average(objective, model.averaging, training.steps)
-    optimizer = Optimizer(objective, model, cluster)
+    optimizer = Optimizer(objective, model, cluster, training.steps)
     lower_precision(objective, model)
 
     @Replay

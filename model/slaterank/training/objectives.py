@@ -144,8 +144,9 @@ class SarPlus(Sar):
             shown = sides.item
             if batch.other is not None and batch.other_floats is not None:
                 shown = network.item_fields(batch.other, batch.other_floats)
-            user = sides.user.fields[:, :, : -1 if network.recent else None]
-            prediction = slate_prediction_loss(user.sum(-2), shown.sum(-2), batch.mask)
+            user = sides.user.fields[:, :, : len(self.layout.user.widths)].sum(-2)
+            shown = shown[:, :, : len(self.layout.item.widths)].sum(-2)
+            prediction = slate_prediction_loss(user, shown, batch.mask)
             loss = loss + model.slate_prediction_weight * prediction
         if not (full and self.has_slate_path):
             return Loss(loss, tasks)

@@ -16,17 +16,21 @@ ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 WARM_UP_STEPS = 20
 UPDATES_PER_EPOCH = 16
+PRIOR_SQUARES = 100.0  # about what a few thousand rows add
 
 Lookups = list[tuple[Tensor, Tensor]]  # for each: rows [n], with repeats, and gradients [n, dim]
 Gradients = tuple[Tensor, list[Lookups]]  # of the dense layers as one vector, and of each table
 
 
 class Optimizer:
-    def __init__(self, module: nn.Module, model: Model, cluster: Cluster) -> None:
+    def __init__(
+        self, module: nn.Module, model: Model, cluster: Cluster, steps: int = 1000
+    ) -> None:
+        """`steps` make an epoch."""
         self.parameters = [
             parameter for parameter in module.parameters() if parameter.requires_grad
         ]
-        self.dense = FlatAdam(self.parameters, model.learning_rate)
+        self.dense = FlatAdam(self.parameters, model.learning_rate, model.weight_decay / steps)
         self.tables = [
             RowAdagrad(embedding, model)
             for embedding in module.modules()
@@ -57,22 +61,22 @@ def _by_row(codes: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class FlatAdam:
-    """Adam on one vector, of which all the weights become views.
+    """AdamW on one vector, of which all the weights become views.
 
     For networks this small, `torch.optim` spends longer on bookkeeping than in this, its kernel.
     """
 
-    def __init__(self, parameters: list[nn.Parameter], rate: float) -> None:
+    def __init__(self, parameters: list[nn.Parameter], rate: float, decay: float) -> None:
         self.weights = torch.cat([parameter.detach().flatten() for parameter in parameters])
         self.mean, self.square = self.weights.new_zeros(2, len(self.weights))
-        self.rate, self.steps = rate, self.weights.new_zeros(())
+        self.rate, self.decay, self.steps = rate, decay, self.weights.new_zeros(())
         nn.utils.vector_to_parameters(self.weights, parameters)
 
     def step(self, gradient: Tensor) -> None:
-        torch._fused_adam_(
+        torch._fused_adamw_(
             [self.weights], [gradient], [self.mean], [self.square], [], [self.steps.add_(1)],
             lr=self.rate, beta1=0.9, beta2=0.999, eps=1e-8,
-            weight_decay=0.0, amsgrad=False, maximize=False,
+            weight_decay=self.decay / self.rate, amsgrad=False, maximize=False,
         )  # fmt: skip
 
 
@@ -80,12 +84,13 @@ class RowAdagrad:
     """Adagrad with one accumulator per row, which adds up the squares of single lookups.
 
     The step is then linear in the gradients, so the lookups of a row need not be found and merged
-    first: two scatter-adds do it all.
+    first: two scatter-adds do it all. An accumulator starts high, so that a value with few rows
+    stays near zero, and only a common one can move far.
     """
 
     def __init__(self, embedding: FieldEmbedding, model: Model) -> None:
         self.table = embedding.table
-        self.squares = torch.full_like(self.table.weight[:, 0], 1e-12)
+        self.squares = torch.full_like(self.table.weight[:, 0], PRIOR_SQUARES)
         self.rates = torch.full_like(self.squares, model.feature_learning_rate)
         self.rates[: embedding.id_rows] = model.id_learning_rate
         self.rates[PADDING] = 0

@@ -12,6 +12,7 @@ from slaterank.ingest.files import values
 from slaterank.project.drafting import attributes, funnels, outcomes, roles, signs, words
 from slaterank.project.drafting.attributes import LeftOut
 from slaterank.project.drafting.decisions import Draft, Sheet
+from slaterank.project.drafting.delays import with_waits
 from slaterank.project.drafting.labels import EventKeys, read_labels
 from slaterank.project.drafting.roles import Roles, only
 from slaterank.project.drafting.sample import Column, Sample
@@ -102,8 +103,11 @@ def _draft_tasks(sheet: Sheet, samples: dict[str, Sample], found: Roles) -> pd.D
     tasks = outcomes.tasks_of_columns(logs, sheet.spare(logs), found, guess=not events)
     keys = _draft_event_keys(sheet, events, logs, found) if events else None
     sheet.tasks = outcomes.name_tasks([*(_draft_events(sheet, events) if events else []), *tasks])
-    kind = events.named(sheet.columns.get("event_type")) if events else None
-    labels = read_labels(sheet.tasks, logs, keys, kind)
+    if keys:
+        keys = keys._replace(kind=keys.events.named(sheet.columns.get("event_type")))
+        if found.time and (time := roles.find_time(keys.events)):
+            sheet.tasks = with_waits(sheet.tasks, logs, found.time, keys, time)
+    labels = read_labels(sheet.tasks, logs, keys)
     sheet.tasks = funnels.chain(sheet.tasks, labels)
     signs.weigh_tasks(sheet)
     for sample in filter(None, [logs, events]):
@@ -141,7 +145,7 @@ def _draft_event_keys(sheet: Sheet, events: Sample, logs: Sample, found: Roles) 
         return None
     pairs = [owner, (keys["item"], found.item)]
     events.add_rows_with({a.name: f"SELECT {b.sql} FROM {logs.source.table}" for a, b in pairs})
-    return EventKeys(events, pairs)
+    return EventKeys(events, pairs, None)
 
 
 def _draft_events(sheet: Sheet, events: Sample) -> list[Task]:

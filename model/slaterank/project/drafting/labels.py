@@ -14,11 +14,24 @@ from slaterank.project.drafting.sample import Column, Sample
 class EventKeys(NamedTuple):
     events: Sample
     pairs: list[tuple[Column, Column]]  # a column of the events, and the logs' that it matches
+    kind: Column | None  # the events' type
+
+    @property
+    def own(self) -> str:
+        return f"hash({', '.join(own.sql for own, _ in self.pairs)})"
+
+    @property
+    def logged(self) -> str:
+        return f"hash({', '.join(logged.sql for _, logged in self.pairs)})"
+
+    def happened(self, task: Task) -> str:
+        """SQL for whether an event is a positive outcome of a binary task."""
+        if task.column in (source := self.events.source).columns:
+            return f"{values.read_outcome(source, task.column, task).value} = 1"
+        return f"lower({self.kind.sql}) = {literal(task.column)}" if self.kind else "true"
 
 
-def read_labels(
-    tasks: Mapping[str, Task], logs: Sample, keys: EventKeys | None, kind: Column | None
-) -> pd.DataFrame:
+def read_labels(tasks: Mapping[str, Task], logs: Sample, keys: EventKeys | None) -> pd.DataFrame:
     """A column for each binary task, and for each other of the logs that is always observed.
 
     An event with no slate counts for every showing of its item to its user.
@@ -30,11 +43,7 @@ def read_labels(
         if task.column in logs.source.columns:
             labels[name] = logs.series(values.read_outcome(logs.source, task.column, task).value)
         elif keys and task.kind == "binary":
-            source = keys.events.source
-            happened = f"lower({kind.sql}) = {literal(task.column)}" if kind else "true"
-            if task.column in source.columns:
-                happened = f"{values.read_outcome(source, task.column, task).value} = 1"
-            own, logged = (", ".join(c.sql for c in side) for side in zip(*keys.pairs, strict=True))
-            having = f"SELECT hash({own}) FROM {source.table} WHERE {happened}"
-            labels[name] = logs.series(f"(hash({logged}) IN ({having}))::DOUBLE")
+            events = keys.events.source.table
+            having = f"SELECT {keys.own} FROM {events} WHERE {keys.happened(task)}"
+            labels[name] = logs.series(f"({keys.logged} IN ({having}))::DOUBLE")
     return pd.DataFrame(labels)

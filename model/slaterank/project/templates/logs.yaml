@@ -1,11 +1,11 @@
 model:
   method: sar_plus           # baseline, pfd, sar or sar_plus
-  backbone: ncf              # fm, wide_deep, ncf, deepfm, dcn_v2, mmoe or ple
+  backbone: wide_deep        # fm, wide_deep, ncf, deepfm, dcn_v2, mmoe or ple
   slate_encoder: attention   # sum, lstm, attention or transformer
   embedding_dim: 16
   latent_dim: 16
   similarity_weight: 1.0     # the paper's lambda
-  learning_rate: 0.003
+  learning_rate: 0.0015
   epochs: 20                 # at most
   seed: 0
   rerank:
