@@ -2,8 +2,9 @@
 
     python benchmarks/materialize.py --users 1000000 --stock-users 50000
 
-Stock is `FeatureStore.materialize` with Feast's own DuckDB and Redis stores, on the same views.
-It holds all rows in memory, so it runs on a smaller project, where both are timed and plain Feast
+Stock is `FeatureStore.materialize` with Feast's own engine and Redis store, on the same views.
+Users' lists, which no file holds, come to both from slaterank's offline store.
+Stock holds all rows in memory, so it runs on a smaller project, where both are timed and plain Feast
 reads both back. Rows are those written to the four online views. Imports are not timed.
 """
 
@@ -22,23 +23,23 @@ from simulated import apart, project_and_redis
 
 from slaterank.store import feast_views, views
 from slaterank.store.materialize import materialize
-from slaterank.store.snapshot import Snapshot, rows_in_force
+from slaterank.store.snapshot import Snapshot
 
 SAMPLE = 1_000
 
 
 def stock_store(project, url, name):
-    """Feast's own stores, with keys under the project name `name`."""
+    """Feast's own Redis store, with keys under the project name `name`."""
     redis = urlsplit(url)
     connection = f"{redis.hostname}:{redis.port},password={redis.password}"
     config = RepoConfig(
         project=name,
         registry=str(project.state / f"{name}.db"),
-        offline_store={"type": "duckdb"},
+        offline_store={"type": "slaterank.store.offline.AsofOfflineStore"},
         online_store={"type": "redis", "connection_string": connection},
     )
     store = FeatureStore(config=config)
-    store.apply(list(feast_views.definitions(Snapshot(project.root).queries.of).values()))
+    store.apply(list(feast_views.definitions(Snapshot(project.root).schema).values()))
     return store
 
 
@@ -68,9 +69,9 @@ def read_back(project, url, name):
 
 
 def online_rows(project):
-    snapshot, now = Snapshot(project.root), datetime.now(UTC)
-    files = [(part, view) for view in views.ONLINE_VIEWS for part in snapshot.parts(view)]
-    return sum(len(rows) for file in files for rows in rows_in_force(*file, now))
+    snapshot = Snapshot(project.root)
+    files = [(view, part) for view in views.ONLINE_VIEWS for part in snapshot.parts(view)]
+    return sum(len(rows) for file in files for rows in snapshot.latest(*file))
 
 
 def main():

@@ -73,5 +73,9 @@ def _receive(connection: socket.socket) -> None:
     length = LENGTH.search(head)
     while length and len(body) < int(length[1]):
         body += connection.recv(1 << 16)
-    if not head.startswith(b"HTTP/1.1 200") or b'"degraded":true' in body:
+    if (
+        not head.startswith(b"HTTP/1.1 200")
+        or b'"degraded":true' in body
+        or b'"applied":false' in body
+    ):
         raise RuntimeError(f"The service answered {head[:12]!r} {body[:300]!r}")

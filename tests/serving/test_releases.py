@@ -15,6 +15,7 @@ import redis
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from slaterank.store.feedback.updates import Publication
 
 from slaterank.config.schema import Schema
 from slaterank.config.serve import Addresses
@@ -25,7 +26,6 @@ from slaterank.serving.gate import WorseModelError
 from slaterank.serving.releases import Releases
 from slaterank.serving.torchserve import traffic
 from slaterank.serving.torchserve.client import RANKING, Queue, TorchServe, Version, Worker
-from slaterank.store.feedback.updates import Publication
 from slaterank.store.in_memory import SnapshotFeatures
 from slaterank.store.redis.keyspace import Keyspace
 from slaterank.store.redis.online import OnlineFeatures

@@ -1,10 +1,10 @@
 """A user's history: their last impressions as they stand now, and their lifetime totals."""
 
 import math
-import time
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import sub
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,8 +16,6 @@ from slaterank import columns
 from slaterank.config.schema import Schema
 from slaterank.features.kinds import KINDS
 from slaterank.features.kinds.category import Category
-
-CLOCK_SLACK_US = 300_000_000
 
 _CODEC = pa.Codec("zstd", 1)
 
@@ -35,12 +33,6 @@ class State(NamedTuple):
     weight: float
     listed: bool  # whether a slate has shown it, or only an outcome has named it
     hidden: bool = False  # whether its outcomes are held out
-
-
-class Change(NamedTuple):
-    known: int
-    old: State | None
-    new: State
 
 
 class _Packed(msgspec.Struct, array_like=True):
@@ -61,6 +53,10 @@ class History:
     totals: list[float]  # impressions; then for each task the count, the weight and the total
     began: int = 0  # a visitor's present visit
 
+    @property
+    def latest(self) -> int:
+        return int(self.entries["since"][-1]) if self.items else 0
+
 
 class HistoryRules:
     """How one schema's histories are kept, changed and stored."""
@@ -73,6 +69,7 @@ class HistoryRules:
         self.steps = [list(map(self.tasks.index, schema.conditions(task))) for task in self.tasks]
         self.binary = [task.kind == "binary" for task in schema.tasks.values()]
         self.visit_us = 60_000_000 * self.limits.visit_minutes
+        self.period_us = 60_000_000 * self.limits.snapshot_minutes
         self.total_columns = [columns.impressions("user")] + [
             name("user", task)
             for task in self.tasks
@@ -90,78 +87,16 @@ class HistoryRules:
                 seen[..., task][outcomes[..., step] != 1] = np.nan
         return seen
 
-    def sums(self, state: State | None) -> list[float]:
-        """What an impression adds to the totals."""
-        if state is None:
-            return [0.0] * len(self.total_columns)
+    def gain(self, old: State | None, new: State) -> list[float]:
+        """What the totals gain when an impression is new, or has changed."""
+        return list(map(sub, self._sums(new), self._sums(old))) if old else self._sums(new)
+
+    def _sums(self, state: State) -> list[float]:
         found, outcomes = [1.0], state.outcomes
         for value, steps in zip(outcomes, self.steps, strict=True):
             counts = not math.isnan(value) and all(outcomes[step] == 1 for step in steps)
             found += (1, state.weight, state.weight * value) if counts else (0, 0, 0)
         return found
-
-    def changed(self, history: History, changes: Iterable[Change], *, visitor: bool) -> History:
-        items, entries, totals = history.items, history.entries, history.totals
-        began, latest = history.began, int(entries["since"][-1]) if items else 0
-        ahead = latest
-        touched: dict[tuple[str, int, int], tuple[State | None, State]] = {}
-        for known, old, new in sorted(changes, key=lambda c: c.known) if visitor else changes:
-            if visitor and old is None and new.since > latest + self.visit_us:
-                items, entries, totals, began = [], entries[:0], [0.0] * len(totals), new.since
-                touched.clear()
-            elif visitor and (new.since < began or known >= latest + self.visit_us):
-                continue
-            latest = max(latest, new.since)
-            key = (new.item, new.shown, new.position)
-            first = touched.pop((old.item, old.shown, old.position), (old,))[0] if old else None
-            touched[key] = first, new
-            gained, lost = self.sums(new), self.sums(old)
-            totals = [
-                total + more - less for total, more, less in zip(totals, gained, lost, strict=True)
-            ]
-        return self._with(History(items, entries, totals, began), touched.values(), ahead)
-
-    def _with(
-        self, history: History, touched: Iterable[tuple[State | None, State]], latest: int
-    ) -> History:
-        items, entries = history.items, history.entries
-        kept, added = np.ones(len(items), bool), []
-        for old, new in touched:
-            since = new.since
-            if (
-                old is None
-                and since > 0
-                and latest > since + CLOCK_SLACK_US > _now() - CLOCK_SLACK_US
-            ):
-                since = latest + 1  # the logs' clock runs ahead, and this has only just happened
-            for at in np.flatnonzero(entries["shown"] == old.shown).tolist() if old else ():
-                if old and items[at] == old.item and entries["position"][at] == old.position:
-                    kept[at], since = (
-                        False,
-                        since if since != old.since else int(entries["since"][at]),
-                    )
-                    break
-            added.append(new._replace(since=since))
-        added.sort(key=lambda state: (state.since, state.position, state.item))
-        is_appended = not added or not items or (kept.all() and added[0].since > latest)
-        items = items + [state.item for state in added]
-        entries = _joined(entries, np.array([state[1:7] for state in added], self.dtype))
-        order = np.flatnonzero(np.append(kept, np.ones(len(added), bool)))
-        if not is_appended:
-            keys = list(
-                zip(entries["since"].tolist(), entries["position"].tolist(), items, strict=True)
-            )
-            order = np.array(sorted(order.tolist(), key=keys.__getitem__), np.intp)
-        if (excess := len(order) - self.limits.impressions) > 0:
-            liked = entries["liked"][order]
-            positives = np.flatnonzero(liked)
-            positives = positives[liked[positives].argsort(kind="stable")][::-1][
-                : self.limits.positives
-            ]
-            order = np.append(order[np.sort(positives[positives < excess])], order[excess:])
-        return History(
-            [items[at] for at in order.tolist()], entries[order], history.totals, history.began
-        )
 
     def features(self, history: History) -> dict[str, Any]:
         """The row of the view `user_history`."""
@@ -187,23 +122,18 @@ class HistoryRules:
                 packed.items, np.frombuffer(packed.entries, self.dtype), packed.totals, packed.began
             )
         theirs = np.frombuffer(packed.entries, _entry(len(packed.context), len(packed.tasks)))
-        entries, totals = np.zeros(len(theirs), self.dtype), packed.totals[:1]
+        entries, totals = np.zeros(len(theirs), self.dtype), self.empty().totals
         for name in ("since", "shown", "liked", "position"):
             entries[name] = theirs[name]
-        entries["outcomes"] = np.nan
-        for field, own, held in (
-            ("context", self.context, packed.context),
-            ("outcomes", self.tasks, packed.tasks),
-        ):
-            for at, name in enumerate(own):
-                if name in held:
-                    entries[field][:, at] = theirs[field][:, held.index(name)]
-        for task in self.tasks:
-            totals += (
-                packed.totals[1 + 3 * packed.tasks.index(task) :][:3]
-                if task in packed.tasks
-                else [0, 0, 0]
-            )
+        entries["outcomes"], totals[0] = np.nan, packed.totals[0]
+        for at, name in enumerate(self.context):
+            if name in packed.context:
+                entries["context"][:, at] = theirs["context"][:, packed.context.index(name)]
+        for at, task in enumerate(self.tasks):
+            if task in packed.tasks:
+                place = packed.tasks.index(task)
+                entries["outcomes"][:, at] = theirs["outcomes"][:, place]
+                totals[1 + 3 * at : 4 + 3 * at] = packed.totals[1 + 3 * place : 4 + 3 * place]
         return History(packed.items, entries, totals, packed.began)
 
     def of_row(self, row: Any) -> History:
@@ -238,15 +168,6 @@ def _entry(context: int, tasks: int) -> np.dtype[Any]:
     return np.dtype(
         [*times, ("position", "<i2"), ("context", "<i4", (context,)), ("outcomes", "<f4", (tasks,))]
     )
-
-
-def _joined(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
-    """`concatenate` takes much longer to compare the two types."""
-    return np.frombuffer(first.tobytes() + second.tobytes(), first.dtype)
-
-
-def _now() -> int:
-    return time.time_ns() // 1000
 
 
 _UNPACK = msgspec.msgpack.Decoder(_Packed).decode

@@ -65,16 +65,13 @@ class Events:
         firsts = np.flatnonzero(self._known == since)
         self._last = np.append(firsts[1:], len(since)) - 1
         own = table.take(firsts[1:] - 1)
-        items, users = (
-            own[key].combine_chunks().dictionary_encode() for key in (columns.ITEM, columns.USER)
-        )
+        items = own[columns.ITEM].combine_chunks().dictionary_encode()
+        users = own[columns.USER].combine_chunks().dictionary_encode()
         self.item_ids, self.item = items.dictionary, padded(items.indices.to_numpy(), -1)
         self._users, user = users.dictionary, padded(users.indices.to_numpy(), -1)
         self._entries = np.zeros(len(firsts), rules.dtype)
-        self._entries["since"], self._entries["shown"] = (
-            since[firsts],
-            micros(columns.SHOWN_AT)[firsts],
-        )
+        self._entries["since"] = since[firsts]
+        self._entries["shown"] = micros(columns.SHOWN_AT)[firsts]
         self._entries["liked"] = micros("liked_at")[self._last]
         self._entries["position"][1:] = own[columns.POSITION].to_numpy()
         for at, name in enumerate(rules.context):
@@ -132,16 +129,9 @@ class Events:
             entries["outcomes"] = window.outcomes[:, ::-1][held]
             sizes, names = held.sum(1), [ids[item] for item in items[:, ::-1][held].tolist()]
             entries["liked"] *= entries["liked"] < times[some].repeat(sizes)
-            starts = self._entries["since"][
-                np.maximum(recent[:, 0] + 1 - counts[some], 0) * (sizes > 0)
-            ]
-            for end, size, sums, began in zip(
-                sizes.cumsum().tolist(),
-                sizes.tolist(),
-                totals[some].tolist(),
-                starts.tolist(),
-                strict=True,
-            ):
+            firsts = np.maximum(recent[:, 0] + 1 - counts[some], 0) * (sizes > 0)
+            each = sizes.cumsum(), sizes, totals[some], self._entries["since"][firsts]
+            for end, size, sums, began in zip(*(values.tolist() for values in each), strict=True):
                 yield History(names[end - size : end], entries[end - size : end], sums, began)
 
 

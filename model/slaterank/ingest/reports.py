@@ -50,20 +50,15 @@ def merge_reports(intake: Intake) -> None:
             CREATE OR REPLACE TEMP TABLE shown AS
             SELECT * REPLACE (if(_logged, {split_of_logged_row(params.split)}, NULL) AS split)
             FROM ({merging.impressions(params, "own")})""")
-        for table, rows in {
-            "merged": "FROM shown",
-            "history": merging.history(params, _placed(params), context),
-        }.items():
-            db.execute(
-                f"INSERT INTO {table} {rows}" if piece else f"CREATE TABLE {table} AS {rows}"
-            )
+        history = merging.history(params, _placed(params), context)
+        write = "INSERT INTO {}" if piece else "CREATE TABLE {} AS"
+        db.execute(f"{write.format('merged')} FROM shown; {write.format('history')} {history}")
 
 
 def _placed(params: Params) -> str:
     """The reports, with positions from 0. Held-out rows that lie among training rows are hidden."""
-    hidden = (
-        f"coalesce(s.split <> '{columns.TRAIN}', false)" if params.split.by != "time" else "false"
-    )
+    held_out = f"coalesce(s.split <> '{columns.TRAIN}', false)"
+    hidden = "false" if params.split.by == "time" else held_out
     return f"""(
         SELECT r.* REPLACE (if(_shows, if(_sent, r.position, s.position), NULL) AS position),
             {hidden} AS hidden
@@ -72,13 +67,11 @@ def _placed(params: Params) -> str:
 
 
 def _adopt_events(db: duckdb.DuckDBPyConnection) -> None:
-    """An event that names no user is that of whoever was shown its slate."""
+    """An event that names no user is that of whoever the logs show its slate to."""
     db.execute(f"""
         UPDATE feedback SET user_id = owner FROM (
-            SELECT slate_id, min(user_id) AS owner FROM (
-                SELECT slate_id, user_id FROM rows
-                UNION ALL SELECT slate_id, user_id FROM feedback WHERE _shows
-            ) SEMI JOIN (FROM feedback WHERE NOT _shows) USING (slate_id) GROUP BY slate_id
+            SELECT slate_id, min(user_id) AS owner FROM rows
+            SEMI JOIN (FROM feedback WHERE NOT _shows) USING (slate_id) GROUP BY slate_id
         ) owners
         WHERE NOT _shows AND feedback.user_id = '{columns.ONE_VISIT}' || owners.slate_id
             AND feedback.slate_id = owners.slate_id

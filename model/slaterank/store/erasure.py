@@ -17,21 +17,18 @@ from slaterank.store.snapshot import Snapshot
 def scrub(snapshot: Snapshot, log: FeedbackLog) -> None:
     """Each file is replaced whole. One that has none of these users stays as it is."""
     through = snapshot.description.through
-    if not log.erasures(through)[1]:
+    if not log.erasures(through).numbers:
         return
     files = [part for view in views.USER_VIEWS for part in snapshot.parts(view)]
+    files.append(snapshot.project.history)
     with connect() as db:
-        everyone = [
-            f"(SELECT user_id FROM {scan(file)})" for file in (*files, snapshot.project.history)
-        ]
-        load_erased(db, log, everyone)
+        load_erased(db, log, list(map(scan, files)))
         db.execute(f"DELETE FROM erased WHERE epoch_us(until) <= {through}")
-        for file in (*files, snapshot.project.history):
+        for file in files:
             if db.sql(f"FROM {scan(file)} SEMI JOIN erased USING (user_id) LIMIT 1").fetchall():
-                kept = (
-                    f"FROM {scan(file)} ANTI JOIN erased USING (user_id) ORDER BY file_row_number"
-                )
-                write_parquet(db.sql(kept), draft := file.with_name("draft"))
+                kept = f"FROM {scan(file)} ANTI JOIN erased USING (user_id)"
+                draft = file.with_name("draft")
+                write_parquet(db.sql(f"{kept} ORDER BY file_row_number"), draft)
                 draft.replace(file)
         write_index(db, snapshot.project)
 

@@ -2,20 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import pyarrow as pa
 
 from slaterank import columns
 from slaterank.config.schema import Side
-from slaterank.features.counters import added
-from slaterank.features.history import Change, History
+from slaterank.features.appending import Change, appended
+from slaterank.features.counters import Gains, added, counted_groupings, gain_of, group_keys, tally
+from slaterank.features.history import History
 from slaterank.features.source import Row
 from slaterank.folder import Project
 from slaterank.store import feast_views, views
 from slaterank.store.feedback.changes import Changes
-from slaterank.store.feedback.items import gains_of, group_keys
-from slaterank.store.feedback.reports import Report
+from slaterank.store.feedback.reports import News, Report
 from slaterank.store.snapshot import BATCH_ROWS, Snapshot
 
 
@@ -55,22 +55,22 @@ class SnapshotFeatures:
 
     def add(self, reports: Iterable[Report]) -> None:
         """Take in the rows of a feedback file, with slates that are new, as the service would."""
+        numbered, rules = [*enumerate(reports)], self._snapshot.rules
+        groupings = counted_groupings(self._snapshot.schema)
         by_user: dict[str, list[Change]] = defaultdict(list)
-        by_item: dict[str, list[Change]] = defaultdict(list)
-        for user, _, change in Changes(self._snapshot)([*enumerate(reports)], lambda *_: True):
-            by_user[user].append(change)
-            by_item[change.new.item] += [change] * change.new.listed
-        rules = self._snapshot.rules
-        for user in (user for user in by_user if not user.startswith(columns.ONE_VISIT)):
-            visitor = user.startswith(columns.VISITOR)
-            self._fed[user] = rules.changed(self._history(user), by_user[user], visitor=visitor)
-        for item, changes in list(by_item.items()):
-            for key in group_keys(self._snapshot, self._row(views.ITEM_PROFILE, item)):
-                by_item[key] += changes
-        for key in (key for key, changes in by_item.items() if changes):
-            self._counters[key] = added(
-                self._counted(key), rules.tasks, gains_of(self._snapshot, by_item[key])
-            )
+        gains: dict[str, Gains] = defaultdict(dict)
+        groups = cache(lambda item: group_keys(groupings, self._row(views.ITEM_PROFILE, item)))
+        for change in Changes(self._snapshot)(News(numbered, {n for n, _ in numbered}, 0)):
+            if not change.user.startswith(columns.ONE_VISIT):
+                by_user[change.user].append(change)
+            if change.new.listed:
+                end, gain = gain_of(change, rules)
+                for key in change.new.item, *groups(change.new.item):
+                    tally(gains[key], end, gain)
+        for user, changes in by_user.items():
+            self._fed[user] = appended(self._history(user), changes, rules)
+        for key, own in gains.items():
+            self._counters[key] = added(self._counted(key), rules.tasks, own)
             self._changed[key] = None
 
     def add_profiles(self, side: Side, rows: pa.Table) -> None:

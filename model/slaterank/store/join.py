@@ -62,14 +62,10 @@ def _impressions(
         assert isinstance(job, AsofJob)
         db.execute(f"CREATE TABLE {table} AS {job.to_sql()} ORDER BY _row")
 
-    impressions, queries, groupings = (
-        scan(project.impressions),
-        Queries(schema),
-        counted_groupings(schema),
-    )
-    wanted = (
-        f"SELECT file_row_number AS _row, item_id, shown_at AS {columns.STAMP} FROM {impressions}"
-    )
+    impressions, queries = scan(project.impressions), Queries(schema)
+    groupings = counted_groupings(schema)
+    wanted = f"""SELECT file_row_number AS _row, item_id, shown_at AS {columns.STAMP}
+        FROM {impressions}"""
     join("items", wanted, training_set.item_refs(schema))
     profiles = f"""(SELECT file_row_number + 1 AS {columns.ITEM_ROW}
         {queries.first_values(groupings)} FROM {scan(project.joined_items)})"""
@@ -83,12 +79,11 @@ def _impressions(
     logged, start = ", ".join(map(identifier, training_set.impression_columns(schema))), 0
     for users in track(ranges, "item features"):
         rows = db.sql(f"SELECT {logged} FROM {impressions} WHERE {users}").to_arrow_table()
-        for table, names_ in selected.items():
+        for table, wanted in selected.items():
             own = f"_row >= {start} AND _row < {start + len(rows)}"
-            found = db.sql(f"SELECT {names_} FROM {table} WHERE {own}").to_arrow_table()
-            rows = pa.table(
-                [*rows.columns, *found.columns], [*rows.column_names, *found.column_names]
-            )
+            found = db.sql(f"SELECT {wanted} FROM {table} WHERE {own}").to_arrow_table()
+            for field, values in zip(found.schema, found.columns, strict=True):
+                rows = rows.append_column(field, values)
         start += len(rows)
         yield rows
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import threading
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
+from numpy.typing import NDArray
 
 from slaterank import columns
 from slaterank.database import ROW_GROUP, scan
@@ -29,9 +31,7 @@ def write_index(db: DuckDBPyConnection, project: Project) -> None:
             max(file_row_number)::UBIGINT
         FROM {scan(project.history)} GROUP BY 1 ORDER BY 1
     """).to_arrow_reader()
-    hashes, rows = drafts = [
-        file.with_suffix(f"{file.suffix}-draft") for file in index_files(project)
-    ]
+    hashes, rows = drafts = [file.with_name(f"{file.name}-draft") for file in index_files(project)]
     with hashes.open("wb") as first, rows.open("wb") as second:
         for batch in batches:
             for file, values in zip((first, second), batch.columns, strict=True):
@@ -43,13 +43,8 @@ def write_index(db: DuckDBPyConnection, project: Project) -> None:
 class Logged:
     def __init__(self, project: Project, rules: HistoryRules) -> None:
         self._rules, self._file = rules, pq.ParquetFile(project.history)
-        self._hashes, self._rows = (
-            np.memmap(file, np.uint64, "r").view(np.ndarray)
-            if file.stat().st_size
-            else np.zeros(1, np.uint64)
-            for file in index_files(project)
-        )
-        self._group = lru_cache(8)(self._file.read_row_group)
+        self._hashes, self._rows = map(_mapped, index_files(project))
+        self._group, self._reading = lru_cache(8)(self._file.read_row_group), threading.Lock()
 
     def find(self, keys: list[Key]) -> dict[Key, State]:
         digests = b"".join(
@@ -58,17 +53,14 @@ class Logged:
         hashes = np.frombuffer(digests, "<u8")[1::2]
         places = self._hashes.searchsorted(hashes).clip(max=len(self._hashes) - 1)
         found = np.flatnonzero(self._hashes[places] == hashes).tolist()
-        rows = {keys[at]: int(self._rows[places[at]]) for at in found}
-        tables = {
-            key: self._group(n // ROW_GROUP).slice(n % ROW_GROUP, 1) for key, n in rows.items()
-        }
-        return {key: self._state(table) for key, table in tables.items()}
+        rows = sorted((int(self._rows[places[at]]), keys[at]) for at in found)
+        return {key: self._state(number) for number, key in rows}
 
-    def _state(self, table: pa.Table) -> State:
-        since, shown, liked = (
-            table[name].cast(pa.int64())[0].as_py() or 0
-            for name in ("since", "shown_at", "liked_at")
-        )
+    def _state(self, number: int) -> State:
+        with self._reading:
+            table = self._group(number // ROW_GROUP).slice(number % ROW_GROUP, 1)
+        times = (table[name].cast(pa.int64()) for name in ("since", "shown_at", "liked_at"))
+        since, shown, liked = (time[0].as_py() or 0 for time in times)
         [row] = table.to_pylist()
         labels = (row[columns.label(task)] for task in self._rules.tasks)
         return State(
@@ -83,3 +75,10 @@ class Logged:
             listed=row["listed"],
             hidden=row["hidden"],
         )
+
+
+def _mapped(file: Path) -> NDArray[np.uint64]:
+    """An empty file cannot be mapped."""
+    if not file.stat().st_size:
+        return np.zeros(1, np.uint64)
+    return np.asarray(np.memmap(file, np.uint64, "r"))

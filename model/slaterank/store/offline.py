@@ -72,17 +72,10 @@ class AsofOfflineStore(DuckDBOfflineStore):
         if data_source.name != USER_HISTORY:
             return pull(config, _as_glob(data_source, config), *args, **kwargs)
         snapshot = _snapshot(_located(data_source, config))
-        latest = (
-            rows
-            for part in snapshot.parts(USER_HISTORY)
-            for rows in snapshot.latest(USER_HISTORY, part)
-        )
-        return AsofJob(
-            [],
-            [],
-            pa.concat_tables(_with_lists(snapshot, rows, FOR_EVER) for rows in latest),
-            False,
-        )
+        files = snapshot.parts(USER_HISTORY)
+        latest = (rows for part in files for rows in snapshot.latest(USER_HISTORY, part))
+        whole = pa.concat_tables(_with_lists(snapshot, rows, FOR_EVER) for rows in latest)
+        return AsofJob([], [], whole, False)
 
     @staticmethod
     def pull_all_from_table_or_query(
@@ -181,9 +174,8 @@ def _with_lists(snapshot: Snapshot, totals: pa.Table, times: Any) -> pa.Table:
     rows = [snapshot.rules.features(history) if history.items else {} for history in histories]
     for field in arrow_schema(snapshot.schema, (USER_HISTORY,)):
         if field.name not in totals.column_names:
-            totals = totals.append_column(
-                field, pa.array([r.get(field.name) for r in rows], field.type)
-            )
+            values = pa.array([row.get(field.name) for row in rows], field.type)
+            totals = totals.append_column(field, values)
     return totals
 
 

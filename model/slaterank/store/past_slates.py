@@ -43,14 +43,10 @@ class Pasts:
         )
         ids = profiles[columns.ITEM].combine_chunks().dictionary_encode()
         firsts = 1 + np.flatnonzero(np.diff(ids.indices.to_numpy(), prepend=-1))
-        self._ids, self._stamps = (
-            ids.dictionary,
-            np.append(0, profiles[columns.STAMP].cast(pa.int64())),
-        )
-        self._first, self._last = (
-            np.append(firsts, 0),
-            np.append(firsts[1:] - 1, [len(profiles), 0]),
-        )
+        self._ids = ids.dictionary
+        self._stamps = np.append(0, profiles[columns.STAMP].cast(pa.int64()))
+        self._first = np.append(firsts, 0)
+        self._last = np.append(firsts[1:] - 1, [len(profiles), 0])
 
     def __call__(
         self, slates: pa.Table, sizes: Indices, rows: pa.Table, history: pa.Table

@@ -12,7 +12,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from slaterank.folder import Project
 from slaterank.store import views
@@ -82,14 +81,16 @@ class Publication:
         self.rows = {view: ViewRows(snapshot.schema, view) for view in views.ONLINE_VIEWS}
         self.floor = snapshot.description.through  # the snapshot holds the reports up to here
 
-    def progress(self) -> dict[str, Any]:
+    def progress(self) -> dict[str, str]:
         """What `record` has noted, unless Redis has lost it."""
         noted = self.redis.client.hgetall(self.redis.progress)
         return {name.decode(): value.decode() for name, value in noted.items()}
 
     def record(self, **progress: float | str) -> None:
-        self.redis.client.hset(self.redis.progress, mapping=progress)
-        self.redis.client.hset(self.redis.state, "updated_at", time.time())
+        pipeline = self.redis.client.pipeline(transaction=False)
+        pipeline.hset(self.redis.progress, mapping=progress)
+        pipeline.hset(self.redis.state, "updated_at", time.time())
+        pipeline.execute()
 
     def is_complete(self) -> bool:
         return self.progress().get("finished") == self.snapshot.name and self.redis.is_whole()

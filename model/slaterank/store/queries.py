@@ -129,11 +129,8 @@ class Queries:
 
     def slates(self, impressions: str, profiles: str) -> str:
         """A row per slate: its items in order, and the category that each had when shown."""
-        sql, rows, category = (
-            self.sql,
-            f"(SELECT slate_id, item_id, position, shown_at FROM {impressions})",
-            "''",
-        )
+        sql, category = self.sql, "''"
+        rows = f"(SELECT slate_id, item_id, position, shown_at FROM {impressions})"
         if feature := category_of(self.schema):
             rows += f" {sql.join_dated.format(self._dated(profiles, [feature]), 'shown_at')}"
             category = f"coalesce(of__{feature.column}, '')"
@@ -151,9 +148,8 @@ class Queries:
     def first_values(self, features: list[Feature]) -> str:
         def first(feature: Feature) -> str:
             name = self.sql.name.format(feature.column)
-            return (
-                self.sql.first.format(name) if KINDS[feature.kind].stored.endswith("[]") else name
-            )
+            is_list = KINDS[feature.kind].stored.endswith("[]")
+            return self.sql.first.format(name) if is_list else name
 
         return "".join(f", {first(feature)} AS of__{feature.column}" for feature in features)
 
@@ -191,9 +187,8 @@ class Queries:
 
         totals = [f"{running(columns.impressions(side), 'BIGINT')} AS {columns.impressions(side)}"]
         for task in self.schema.tasks:
-            count, weight, total = (
-                n(side, task) for n in (columns.count, columns.weight, columns.total)
-            )
+            count, weight = columns.count(side, task), columns.weight(side, task)
+            total = columns.total(side, task)
             rate = f"{running(total, 'DOUBLE')} / nullif({running(weight, 'DOUBLE')}, 0)"
             totals += [
                 f"{running(count, 'BIGINT')} AS {count}",

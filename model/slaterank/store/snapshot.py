@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -123,10 +124,8 @@ class Snapshot:
         file, key = pq.ParquetFile(part), views.key(view)
         keys, stamps, *_ = (table := file.read([key, columns.STAMP, *_totals(view)])).columns
         if view in views.PROFILE_VIEWS:
-            due = pc.and_(
-                pc.less_equal(stamps, datetime.now(UTC)),
-                pc.greater(stamps, since) if since else True,
-            )
+            due = pc.less_equal(stamps, datetime.fromtimestamp(time.time(), UTC))
+            due = pc.and_(due, pc.greater(stamps, since)) if since else due
         else:
             due = table[-1].is_valid()
         if not len(rows := np.flatnonzero(due)):
@@ -154,12 +153,8 @@ class Snapshot:
     def _goes_on(self, view: str, part: Path, key: pa.Scalar) -> bool:
         """Whether the next part has later rows of a key."""
         for following in [file for file in self.parts(view) if file > part][:1]:
-            head = next(
-                pq.ParquetFile(following).iter_batches(
-                    1, columns=[views.key(view), *_totals(view)]
-                ),
-                None,
-            )
+            names = [views.key(view), *_totals(view)]
+            head = next(pq.ParquetFile(following).iter_batches(1, columns=names), None)
             return head is not None and head[0][0] == key and head[1][0].is_valid
         return False
 

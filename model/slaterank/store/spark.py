@@ -61,10 +61,8 @@ def compute_views(project: Project, schema: Schema) -> None:
 
 def join_training_set(project: Project, schema: Schema) -> None:
     with _session(project) as spark, _store(project, schema) as store:
-        impressions, size = (
-            _read(spark, project.impressions, "impressions"),
-            parts.part_rows(schema),
-        )
+        impressions = _read(spark, project.impressions, "impressions")
+        size = parts.part_rows(schema)
         pieces = spark.sql(f"""
             SELECT user_id,
                 printf('%09d', (sum(n) OVER (ORDER BY user_id) - n) DIV {size}) AS _piece
@@ -100,10 +98,8 @@ def _with_groups(
         keyed = asked.selectExpr(*keys, f"{queries.group_key(feature)} AS item_id")
         found = _retrieve(store, training_set.group_refs(), keyed, columns.ITEM).drop(columns.ITEM)
         renamed = {name: training_set.of_group(feature, name) for name in COUNTERS}
-        shown, names = (
-            shown.join(found.withColumnsRenamed(renamed), keys, "left"),
-            [*names, *renamed.values()],
-        )
+        shown = shown.join(found.withColumnsRenamed(renamed), keys, "left")
+        names = [*names, *renamed.values()]
     return shown.select(*names)
 
 

@@ -20,16 +20,18 @@ TABLES = [
         one INTEGER PRIMARY KEY, format INTEGER NOT NULL, owner TEXT NOT NULL, secret TEXT NOT NULL
     )""",
     """CREATE TABLE IF NOT EXISTS slaterank_reports (
-        number {number} PRIMARY KEY, slate_id TEXT NOT NULL, user_id TEXT NOT NULL,
-        digest BIGINT NOT NULL, body TEXT NOT NULL, UNIQUE (slate_id, user_id, digest)
+        number {number} PRIMARY KEY, slate_key BIGINT NOT NULL, user_key BIGINT NOT NULL,
+        digest BIGINT NOT NULL, size INTEGER NOT NULL, user_id TEXT NOT NULL, body TEXT NOT NULL,
+        UNIQUE (slate_key, user_key, digest)
     )""",
-    "CREATE INDEX IF NOT EXISTS slaterank_by_user ON slaterank_reports (user_id, number)",
+    "CREATE INDEX IF NOT EXISTS slaterank_by_user ON slaterank_reports (user_key, number)",
     "CREATE TABLE IF NOT EXISTS slaterank_erasures (hash TEXT PRIMARY KEY, number BIGINT NOT NULL)",
+    "CREATE INDEX IF NOT EXISTS slaterank_by_time ON slaterank_erasures (number)",
 ]
 
 
 class LogUnavailableError(SlaterankError):
-    """Nothing was changed, and it may be tried again."""
+    """It may be tried again."""
 
 
 class Session:
@@ -43,14 +45,15 @@ class Session:
         return self._cursor.fetchall() if self._cursor.description else []
 
     def many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
-        self._cursor.executemany(sql.replace("?", self._mark), rows)
+        if rows:
+            self._cursor.executemany(sql.replace("?", self._mark), rows)
 
 
 class SQLite:
     """Its bytes change only when its contents do, and between writes it is one whole file."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.name = path, str(path)
+        self.path = path
 
     @property
     def exists(self) -> bool:
@@ -71,6 +74,10 @@ class SQLite:
             raise LogUnavailableError(
                 f"Cannot use the feedback log {self.path} ({error}): see that its disk has room."
             ) from None
+
+    def select(self, query: str) -> list[tuple[Any, ...]]:
+        with self.session() as sql:
+            return sql(query)
 
     def connect(self) -> sqlite3.Connection:
         """On macOS, only `fullfsync` gets data past the drive's cache."""
@@ -102,7 +109,6 @@ def create_tables(connection: sqlite3.Connection) -> None:
 
 class PostgreSQL:
     exists = True
-    name = "PostgreSQL"
 
     def __init__(self, url: str) -> None:
         self._url, self._own = url, threading.local()
@@ -110,44 +116,63 @@ class PostgreSQL:
     @contextmanager
     def session(self, *, writes: bool = False) -> Iterator[Session]:
         """Writers take turns, so that reports commit in the order of their numbers."""
+        with self._explained():
+            connection = self._execute(f"BEGIN; {_TURN if writes else ''}").connection
+            try:
+                yield Session(connection, "%s")
+                connection.execute("COMMIT")
+            except BaseException:
+                connection.close()
+                raise
+
+    def select(self, query: str) -> list[tuple[Any, ...]]:
+        with self._explained():
+            return list(self._execute(query))
+
+    def compact(self) -> None:
+        with self._explained():
+            self._execute("VACUUM slaterank_reports")
+
+    def _execute(self, statement: str) -> Any:
+        """On this thread's connection, or on a new one if the server has dropped that."""
+        import psycopg
+
+        if connection := getattr(self._own, "connection", None):
+            try:
+                return connection.execute(statement)
+            except psycopg.Error:
+                was_dropped, self._own.connection = connection.closed, None
+                connection.close()
+                if not was_dropped:
+                    raise
+        limits: Any = {"connect_timeout": 5, "tcp_user_timeout": 1000 * TIMEOUT_S}
+        connection = psycopg.connect(self._url, autocommit=True, prepare_threshold=None, **limits)
+        connection.execute(_SETTINGS)
+        if connection.execute("SELECT to_regclass('slaterank_erasures')").fetchone() == (None,):
+            connection.execute(";".join([_TURN, *TABLES]).format(number="BIGINT"))
+        self._own.connection = connection
+        return connection.execute(statement)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         import psycopg
 
         try:
-            connection = self._connection()
-            with connection.transaction():
-                if writes:
-                    connection.execute(_TURN)
-                yield Session(connection, "%s")
+            yield
         except psycopg.Error as error:
-            cause = (
-                "it is not understood"
-                if isinstance(error, psycopg.ProgrammingError) and not error.sqlstate
-                else error
-            )
+            echoes_url = isinstance(error, psycopg.ProgrammingError) and not error.sqlstate
+            cause = "it is not understood" if echoes_url else " ".join(str(error).split())
             raise LogUnavailableError(
-                f"Cannot use the PostgreSQL of {URL_VARIABLE} ({' '.join(str(cause).split())})."
+                f"Cannot use the PostgreSQL of {URL_VARIABLE} ({cause})."
             ) from None
-
-    def compact(self) -> None:
-        self._connection().execute("VACUUM slaterank_reports")
-
-    def _connection(self) -> Any:
-        import psycopg
-
-        if (connection := getattr(self._own, "connection", None)) is None or connection.closed:
-            limits = {"connect_timeout": 5, "tcp_user_timeout": 1000 * TIMEOUT_S}
-            connection = psycopg.connect(self._url, autocommit=True, **limits)  # type: ignore[arg-type]
-            connection.execute(f"SET synchronous_commit = on; SET lock_timeout = '{TIMEOUT_S}s'")
-            connection.execute(f"SET idle_in_transaction_session_timeout = '{TIMEOUT_S}s'")
-            if connection.execute("SELECT to_regclass('slaterank_erasures')").fetchone() == (None,):
-                with connection.transaction():
-                    for statement in (_TURN, *TABLES):
-                        connection.execute(statement.format(number="BIGINT").encode())
-            self._own.connection = connection
-        return connection
 
 
 _TURN = "SELECT pg_advisory_xact_lock(hashtext('slaterank_reports'))"
+# Every query is a few look-ups in an index, however small the table was when last analysed.
+_SETTINGS = f"""SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SET jit = off; SET default_transaction_isolation = 'read committed';
+    SET synchronous_commit = on;
+    SET lock_timeout = '{TIMEOUT_S}s'; SET idle_in_transaction_session_timeout = '{TIMEOUT_S}s'"""
 
 Database = SQLite | PostgreSQL
 

@@ -5,35 +5,27 @@ import threading
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime
-from itertools import islice
+from itertools import compress, islice
 from typing import Self
 
-from slaterank.config.duration import seconds
 from slaterank.errors import SlaterankError
 from slaterank.features.messages import FeatureReader, RequestError
 from slaterank.folder import Project
-from slaterank.store import views
-from slaterank.store.feedback.log import FeedbackLog
+from slaterank.store.feedback.log import PAGE_BYTES, PAGE_REPORTS, Appended, FeedbackLog
 from slaterank.store.feedback.messages import Receipt, parse_feedback
 from slaterank.store.feedback.reports import Report
+from slaterank.store.feedback.upkeep import keep_up
 from slaterank.store.feedback.users import apply_to_users
-from slaterank.store.materialize import (
-    catch_up_items,
-    catch_up_users,
-    fill,
-    period_start,
-    write_part,
-)
 from slaterank.store.publication import Publication, filling, published
 from slaterank.store.redis.connection import REDIS_ERRORS
 from slaterank.store.redis.keyspace import Keyspace
-from slaterank.store.snapshot import FOR_EVER, Snapshot
+from slaterank.store.snapshot import Snapshot
 
 logger = logging.getLogger(__name__)
 
 INTERVAL_S = 1.0
-MOST_APPLIED = 5_000  # reports, within a post; a longer backlog is left to the background
+
+Body = bytes | bytearray
 
 
 class FeedbackUnavailableError(RequestError):
@@ -61,7 +53,7 @@ class LiveFeedback:
         self._closing.set()
         self._resources.close()
 
-    def post(self, body: bytes | bytearray, retired: Collection[str] = ()) -> Receipt:
+    def post(self, body: Body, retired: Collection[str] = ()) -> Receipt:
         """Store the feedback in a JSON body, and apply it unless Redis is known to be away."""
         [result] = self.post_together([body], retired)
         if isinstance(result, RequestError):
@@ -69,42 +61,21 @@ class LiveFeedback:
         return result
 
     def post_together(
-        self, bodies: Iterable[bytes | bytearray], retired: Collection[str] = ()
+        self, bodies: Iterable[Body], retired: Collection[str] = ()
     ) -> list[Receipt | RequestError]:
         """`post` for bodies that wait at once: they share one commit and one update of Redis."""
-        publication = self._publication()
-        snapshot = publication.snapshot if publication else published(self._project)
-        described = (snapshot or Snapshot(self._project.root)).description
-        reader = FeatureReader(described.of, described.sizes, retired)
-        parsed: list[list[Report] | RequestError] = []
-        for body in bodies:
-            try:
-                parsed.append(parse_feedback(body, described.of, reader))
-            except RequestError as error:
-                parsed.append(error)
-        reports = [report for each in parsed if isinstance(each, list) for report in each]
-        try:
-            new, through = self._append(reports)
-        except FeedbackUnavailableError as error:
-            return [each if isinstance(each, RequestError) else error for each in parsed]
-        applied, are_new = (
-            self._apply(publication, {r.user_id for r in reports}, through),
-            iter(new),
-        )
-
-        def receipt(own: list[Report]) -> Receipt:
-            rows = [len(report.rows) for report in own]
-            return Receipt(sum(rows), sum(n * next(are_new) for n in rows), applied)
-
-        return [each if isinstance(each, RequestError) else receipt(each) for each in parsed]
+        bodies = list(bodies)
+        if len(bodies) > 1 and sum(map(len, bodies)) > PAGE_BYTES:  # too much to apply promptly
+            return [self._post([body], retired, None)[0] for body in bodies]
+        return self._post(bodies, retired, self._publication())
 
     def store(self, reports: Iterable[Report]) -> int:
-        """Put reports on disk, and return how many of their rows were new."""
-        rows, waiting = 0, iter(reports)
-        while some := list(islice(waiting, MOST_APPLIED)):
-            rows += sum(
-                len(r.rows) * new for r, new in zip(some, self._append(some)[0], strict=True)
-            )
+        """Put a file's reports on disk, and return how many of their rows were new. Those from
+        before their user was forgotten are left out."""
+        erasures, rows = self._log.erasures(), 0
+        wanted = (r for r in reports if not 0 <= (r.time or 0) < erasures.of(r.user_id))
+        while some := list(islice(wanted, PAGE_REPORTS)):
+            rows += sum(len(r.rows) for r in compress(some, self._append(some).are_new))
         return rows
 
     def condition(self) -> dict[str, float]:
@@ -128,7 +99,8 @@ class LiveFeedback:
             if self._redis and not self._redis_answers:
                 self._redis.reconnect()
             with filling(self._project):
-                done = self._catch_up(items_now)
+                publication = self._publication()
+                done = publication is not None and keep_up(self._project, publication, items_now)
         except REDIS_ERRORS:
             self._redis_answers = False
             return False
@@ -141,35 +113,31 @@ class LiveFeedback:
         thread.start()
         self._resources.callback(thread.join)
 
-    def _catch_up(self, items_now: bool) -> bool:
-        if not (publication := self._publication()):
-            return False
-        snapshot, progress, now = publication.snapshot, publication.progress(), time.time()
-        is_ours = progress.get("current", snapshot.name) == snapshot.name
-        if is_ours and not publication.is_complete():
-            fill(self._project, publication)
-            progress = publication.progress()
-        if "users_through" not in progress or not catch_up_users(
-            publication, int(progress["users_through"])
-        ):
-            return False
-        if is_ours and "profiles_at" in progress:
-            until, before = period_start(snapshot, now), float(progress["profiles_at"])
-            catch_up_items(
-                publication, int(progress["items_through"]), FOR_EVER if items_now else until
-            )
-            if before * 1e6 <= until:
-                self._begin_period(publication, before, now)
-        return True
+    def _post(
+        self, bodies: Sequence[Body], retired: Collection[str], publication: Publication | None
+    ) -> list[Receipt | RequestError]:
+        snapshot = publication.snapshot if publication else published(self._project)
+        described = (snapshot or Snapshot(self._project.root)).description
+        reader = FeatureReader(described.of, described.sizes, retired)
+        parsed: list[list[Report] | RequestError] = []
+        for body in bodies:
+            try:
+                parsed.append(parse_feedback(body, described.of, reader))
+            except RequestError as error:
+                parsed.append(error)
+        reports = [report for each in parsed if isinstance(each, list) for report in each]
+        try:
+            appended = self._append(reports)
+        except FeedbackUnavailableError as error:
+            return [each if isinstance(each, RequestError) else error for each in parsed]
+        applied = publication is not None and self._apply(publication, reports, appended)
+        are_new = iter(appended.are_new)
 
-    def _begin_period(self, publication: Publication, before: float, now: float) -> None:
-        """Write the dated profiles that have come into force, and trim the log."""
-        for view in views.PROFILE_VIEWS:
-            for part in publication.snapshot.parts(view):
-                write_part(publication, view, part, datetime.fromtimestamp(before, UTC))
-        if window := publication.snapshot.description.window:
-            self._log.trim(seconds(window), publication.floor)
-        publication.record(profiles_at=now)
+        def receipt(own: list[Report]) -> Receipt:
+            rows = [len(report.rows) for report in own]
+            return Receipt(sum(rows), sum(n * next(are_new) for n in rows), applied)
+
+        return [each if isinstance(each, RequestError) else receipt(each) for each in parsed]
 
     def _keep_up(self) -> None:
         rest = 0.0
@@ -181,25 +149,30 @@ class LiveFeedback:
                 logger.exception("Feedback could not be applied; trying again.")
             rest = INTERVAL_S
 
-    def _append(self, reports: Sequence[Report]) -> tuple[list[bool], int]:
+    def _append(self, reports: Sequence[Report]) -> Appended:
         if not reports:
-            return [], 0
+            return Appended([], 0, 0)
         try:
-            new, through = self._log.append(reports)
+            appended = self._log.append(reports)
         except SlaterankError as error:
             self._stores = False
             raise FeedbackUnavailableError(
                 f"The feedback was not stored; send it again. {error}"
             ) from None
-        self._stores = self._stores or any(new)
-        return new, through
+        self._stores = self._stores or any(appended.are_new)
+        return appended
 
-    def _apply(self, publication: Publication | None, users: set[str], through: int) -> bool:
+    def _apply(self, publication: Publication, reports: list[Report], appended: Appended) -> bool:
         """It is stored, so nothing here fails a post."""
-        if not (publication and self._redis_answers):
+        if not self._redis_answers or len(reports) >= PAGE_REPORTS:
             return False
+        _, before, through = appended
+        users = dict.fromkeys((report.user_id for report in reports), through)
         try:
-            return apply_to_users(publication, users, through, MOST_APPLIED)
+            done = apply_to_users(publication, users, through, one_page=True)
+            if done and before <= int(publication.progress().get("users_through", -1)) < through:
+                publication.record(users_through=through)  # or the background would look again
+            return done
         except REDIS_ERRORS as error:
             logger.warning("Feedback is stored, and waits for Redis: %s", error)
             self._redis_answers = False

@@ -2,115 +2,116 @@
 
 A report's number is the microsecond at which it arrived, or the next that is free. Numbers so keep
 rising when the log is moved or restored, and "applied through this number" stays true.
+Ids are indexed by their hashes, which are short whatever the id, and safe to write into SQL.
 """
 
 import hashlib
 import secrets
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import msgspec
 
 from slaterank import columns
 from slaterank.errors import SlaterankError
 from slaterank.folder import Project
-from slaterank.store.feedback.database import FORMAT, Database, Session, open_database
-from slaterank.store.feedback.reports import Report
+from slaterank.store.feedback.database import FORMAT, Database, PostgreSQL, Session, open_database
+from slaterank.store.feedback.reports import News, Report
 
-Numbered = tuple[int, Report]
+PAGE_REPORTS, PAGE_BYTES = 5_000, 4 << 20  # the most that is read at a time
+INSERT = "INSERT INTO slaterank_reports VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
 
-PAGE = 2_000
-INSERT = "INSERT INTO slaterank_reports VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-
+_LAST = """SELECT coalesce(max(number), 0) FROM (SELECT max(number) AS number FROM slaterank_reports
+    UNION ALL SELECT max(number) FROM slaterank_erasures) AS each_table"""
 _DECODE = msgspec.json.Decoder(Report).decode
+
+
+class Appended(NamedTuple):
+    are_new: list[bool]
+    before: int  # the log's last number before, and after
+    through: int
 
 
 class FeedbackLog:
     def __init__(self, project: Project, database: Database | None = None) -> None:
         self.database = database or open_database(project)
-        self._owner, self._secret = project.home.root.resolve().name, ""
+        self._owner, self._is_claimed = project.home.root.resolve().name, False
 
-    def append(self, reports: Sequence[Report]) -> tuple[list[bool], int]:
-        """Commit all or none. Return which were not there yet, and the log's last number.
-
-        A report is known by what was sent, so a retry is a repeat. An event that names no user is
-        given that of its slate, if that has come.
-        """
+    def append(self, reports: Sequence[Report]) -> Appended:
+        """Commit all or none. A report is known by what was sent, so a retry is a repeat."""
         with self.database.session(writes=True) as sql:
-            if not self._secret:
-                self._secret = self._claim(sql)
-            first = self._next_number(sql)
-            _adopt(sql, reports)
-            sql.many(INSERT, [stored(n, report) for n, report in enumerate(reports, first)])
-            kept = {
-                n for (n,) in sql("SELECT number FROM slaterank_reports WHERE number >= ?", first)
-            }
-        return [n in kept for n in range(first, first + len(reports))], first + len(reports) - 1
+            if not self._is_claimed:
+                self._claim(sql)
+            [(before,)] = sql(_LAST)
+            every, first = [*reports, *_adopt(sql, reports)], _following(before)
+            sql.many(INSERT, [stored(n, report) for n, report in enumerate(every, first)])
+            kept = {n for (n,) in sql(f"SELECT number FROM {_between(before)}")}
+        self._is_claimed = True
+        are_new = [number in kept for number in range(first, first + len(reports))]
+        return Appended(are_new, before, max(kept, default=before))
 
     def last_number(self) -> int:
-        both = f"SELECT ({_LAST.format('reports')}), ({_LAST.format('erasures')})"
-        return max((number or 0 for row in self._select(both) for number in row), default=0)
+        return sum(number for (number,) in self._select(_LAST))
 
     def backlog(self, after: int) -> int:
-        count = "SELECT count(*) FROM slaterank_reports WHERE number > ?"
-        return sum(found for (found,) in self._select(count, after))
+        return sum(count for (count,) in self._select(f"SELECT count(*) FROM {_between(after)}"))
 
-    def step(self, after: int, through: int) -> tuple[list[str], int]:
-        """The users of the next page of reports, and the number that the page reaches."""
-        found = self._select(_PAGE.format("user_id"), after, through)
-        return [*{user for _, user in found}], found[-1][0] if len(found) == PAGE else through
+    def users(self, after: int, through: int) -> tuple[dict[str, int], int]:
+        """The users of one page with the last number of each, and the number that it reaches."""
+        page, reached = self._page("user_id", _between(after, through), through)
+        return {user: number for number, _, user in page}, reached
 
-    def news(
-        self, after: Mapping[str, int], through: int, floor: int, limit: int | None = None
-    ) -> list[Numbered] | None:
-        """Each user's reports after a number, and the earlier ones of the same slates back to
-        `floor`. None if there are over `limit`. The cost depends on nothing else in the log."""
-        asked = ", ".join(["(?, CAST(? AS BIGINT))"] * len(after))
-        named = f"""WITH asked (user_id, after) AS (VALUES {asked})
-            SELECT DISTINCT r.slate_id, r.user_id FROM asked CROSS JOIN slaterank_reports r
-            WHERE r.user_id = asked.user_id AND r.number > asked.after AND r.number <= ?"""
-        values = [value for pair in after.items() for value in pair]
-        found = self._of_slates(named, [*values, through], floor, through, limit) if after else []
-        return None if limit and len(found) > limit else found
-
-    def all_news(self, after: int, through: int, floor: int) -> list[Numbered]:
-        """The same for everyone."""
-        named = """SELECT DISTINCT slate_id, user_id FROM slaterank_reports
-            WHERE number > ? AND number <= ?"""
-        return self._of_slates(named, [after, through], floor, through, None)
+    def news(self, after: int | Mapping[str, int], through: int, floor: int) -> News:
+        """One page of the reports after a number: everyone's, or those of some users, each after
+        their own. The cost depends on nothing else in the log, which is read back to `floor`."""
+        if isinstance(after, int):
+            source = _between(after, through)
+        else:
+            asked = _values((_key(user), number) for user, number in after.items())
+            source = f"""{asked} CROSS JOIN slaterank_reports
+                WHERE user_key = column1 AND number > column2 AND number <= {through}"""
+        page, reached = self._page("slate_key, user_key", source, through)
+        if not page:
+            return News([], set(), reached)
+        found = self._select(f"""SELECT number, body FROM {_of_slates({row[2:] for row in page})}
+            AND number + 0 > {floor} AND number + 0 <= {reached}""")  # `+ 0` picks the other index
+        reports = [(number, _DECODE(body)) for number, body in sorted(found)]
+        return News(reports, {row[0] for row in page}, reached)
 
     def pages(self, through: int) -> Iterator[list[tuple[int, str]]]:
         """Numbers and JSON. A reader holds up SQLite's writer, so it never stays long."""
         after = 0
-        while page := self._select(_PAGE.format("body"), after, through):
-            yield page
-            after = page[-1][0]
+        while after < through:
+            _, reached = self._page("0", _between(after, through), through)
+            if page := self._select(f"SELECT number, body FROM {_between(after, reached)}"):
+                yield page
+            after = reached
 
     def trim(self, seconds: float, through: int) -> None:
         """Delete what arrived so long before the newest report, as far as `through`."""
-        old = "SELECT number FROM slaterank_reports WHERE number <= ? AND number > ? ORDER BY 1"
         cut = min(through, self.last_number() - round(seconds * 1e6))
-        while page := self._select(f"{old} LIMIT {PAGE}", cut, 0):
+        while page := self._page("0", _between(0, cut), cut)[0]:
             with self.database.session(writes=True) as sql:
-                sql("DELETE FROM slaterank_reports WHERE number <= ?", page[-1][0])
+                sql(f"DELETE FROM {_between(0, page[-1][0])}")
 
     def erase(self, users: Collection[str]) -> None:
         """Delete their reports, and keep keyed hashes of their ids with the time."""
         with self.database.session(writes=True) as sql:
-            secret, number = self._claim(sql), self._next_number(sql)
-            sql.many("DELETE FROM slaterank_reports WHERE user_id = ?", [[user] for user in users])
-            sql.many(
-                """INSERT INTO slaterank_erasures VALUES (?, ?)
-                ON CONFLICT (hash) DO UPDATE SET number = excluded.number""",
-                [(keyed_hash(secret, user), number) for user in users],
-            )
+            secret, number = self._claim(sql), _following(sql(_LAST)[0][0])
+            delete = "DELETE FROM slaterank_reports WHERE user_key = ? AND user_id = ?"
+            sql.many(delete, [(_key(user), user) for user in users])
+            note = """INSERT INTO slaterank_erasures VALUES (?, ?)
+                ON CONFLICT (hash) DO UPDATE SET number = excluded.number"""
+            sql.many(note, [(_keyed_hash(secret, user), number) for user in users])
         self.database.compact()
 
-    def erasures(self, after: int = 0) -> tuple[str, dict[str, int]]:
-        """The key of the hashes, and the time of each."""
-        found = self._select("SELECT hash, number FROM slaterank_erasures WHERE number > ?", after)
-        return self._select("SELECT secret FROM slaterank_log")[0][0] if found else "", dict(found)
+    def erasures(self, after: int = 0) -> "Erasures":
+        found = self._select(f"SELECT hash, number FROM slaterank_erasures WHERE number > {after}")
+        secret = self._select("SELECT secret FROM slaterank_log")[0][0] if found else ""
+        return Erasures(secret, dict(found))
 
     def _claim(self, sql: Session) -> str:
         """Projects are told apart by their folders' names, as in Redis. A file is its folder's."""
@@ -119,56 +120,84 @@ class FeedbackLog:
         [(version, owner, secret)] = sql("SELECT format, owner, secret FROM slaterank_log")
         if version != FORMAT:
             raise SlaterankError(f"The feedback log has format {version}: upgrade slaterank.")
-        if owner != self._owner and not hasattr(self.database, "path"):
+        if owner != self._owner and isinstance(self.database, PostgreSQL):
             raise SlaterankError(
                 f"This PostgreSQL database has the feedback of the project {owner!r}: "
                 "give each project a database or a schema of its own."
             )
         return str(secret)
 
-    def _next_number(self, sql: Session) -> int:
-        [(last,)] = sql(_LAST.format("reports"))
-        return max(time.time_ns() // 1000, int(last or 0) + 1)
+    def _page(self, names: str, source: str, through: int) -> tuple[list[Any], int]:
+        """The number, the size and `names` of the first reports, and the number they reach."""
+        query = f"SELECT number, size, {names} FROM {source} ORDER BY number LIMIT {PAGE_REPORTS}"
+        found = self._select(query)
+        page = found[: max(1, bisect_right([*accumulate(row[1] for row in found)], PAGE_BYTES))]
+        return page, through if len(page) == len(found) < PAGE_REPORTS else page[-1][0]
 
-    def _of_slates(
-        self, named: str, values: list[object], floor: int, through: int, limit: int | None
-    ) -> list[Numbered]:
-        most = f"LIMIT {limit + 1}" if limit else ""
-        query = f"""SELECT r.number, r.body
-            FROM ({named} {most}) named CROSS JOIN slaterank_reports r
-            WHERE r.slate_id = named.slate_id AND r.user_id = named.user_id
-                AND r.number + 0 > ? AND r.number + 0 <= ? {most}"""
-        return [
-            (number, _DECODE(body))
-            for number, body in sorted(self._select(query, *values, floor, through))
-        ]
-
-    def _select(self, query: str, *values: object) -> list[Any]:
-        if not self.database.exists:
-            return []
-        with self.database.session() as sql:
-            return sql(query, *values)
+    def _select(self, query: str) -> list[Any]:
+        return self.database.select(query) if self.database.exists else []
 
 
-_LAST = "SELECT max(number) FROM slaterank_{}"
-_PAGE = f"""SELECT number, {{}} FROM slaterank_reports WHERE number > ? AND number <= ?
-    ORDER BY number LIMIT {PAGE}"""
+class Erasures(NamedTuple):
+    secret: str
+    numbers: dict[str, int]  # by the keyed hash of a user's id
+
+    def of(self, user: str) -> int:
+        """When a user was last forgotten, or 0."""
+        return self.numbers.get(_keyed_hash(self.secret, user), 0) if self.numbers else 0
 
 
-def stored(number: int, report: Report) -> tuple[int, str, str, int, str]:
-    body = msgspec.json.encode(report)
-    digest = int.from_bytes(hashlib.blake2b(body, digest_size=8).digest(), signed=True)
-    return number, report.slate_id, report.user_id, digest, body.decode()
+def stored(number: int, report: Report) -> tuple[object, ...]:
+    body = msgspec.json.encode(report).decode()
+    keys = _key(report.slate_id), _key(report.user_id), _key(body)
+    return number, *keys, len(body), report.user_id, body
 
 
-def keyed_hash(secret: str, user: str) -> str:
+def _adopt(sql: Session, reports: Sequence[Report]) -> list[Report]:
+    """An event that names no user is given that of its slate, and waits for the slate if need be.
+
+    Return those that waited for one of these slates: they leave the log, to arrive anew.
+    """
+    owners = {r.slate_id: r.user_id for r in reports if r.shows and not _is_anonymous(r)}
+    waited = []
+    if owners:
+        keys = [(_key(slate), _key(columns.ONE_VISIT + slate)) for slate in owners]
+        found = sorted(sql(f"SELECT number, body FROM {_of_slates(keys)}"))
+        waited = [(number, r) for number, body in found if not (r := _DECODE(body)).shows]
+        sql.many("DELETE FROM slaterank_reports WHERE number = ?", [(n,) for n, _ in waited])
+    for report in (*reports, *(report for _, report in waited)):
+        if not report.shows and _is_anonymous(report):
+            if report.slate_id not in owners:
+                first = "SELECT user_id FROM slaterank_reports WHERE slate_key = ? LIMIT 1"
+                [(owners[report.slate_id],)] = sql(first, _key(report.slate_id)) or [("",)]
+            report.user_id = owners[report.slate_id] or report.user_id
+    return [report for _, report in waited]
+
+
+def _is_anonymous(report: Report) -> bool:
+    return report.user_id == columns.ONE_VISIT + report.slate_id
+
+
+def _following(number: int) -> int:
+    return max(time.time_ns() // 1000, number + 1)
+
+
+def _between(after: int, through: int = 1 << 62) -> str:
+    return f"slaterank_reports WHERE number > {after} AND number <= {through}"
+
+
+def _of_slates(keys: Iterable[tuple[int, int]]) -> str:
+    return f"""{_values(keys)} CROSS JOIN slaterank_reports
+        WHERE slate_key = column1 AND user_key = column2"""
+
+
+def _values(pairs: Iterable[tuple[int, int]]) -> str:
+    return f"(VALUES {', '.join(map(str, pairs))}) AS asked"
+
+
+def _key(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
+
+
+def _keyed_hash(secret: str, user: str) -> str:
     return hashlib.sha256(f"{secret}{user}".encode()).hexdigest()
-
-
-def _adopt(sql: Session, reports: Sequence[Report]) -> None:
-    owners = {report.slate_id: report.user_id for report in reports if report.shows}
-    for report in reports:
-        if not report.shows and report.user_id == columns.ONE_VISIT + report.slate_id:
-            query = "SELECT min(user_id) FROM slaterank_reports WHERE slate_id = ?"
-            owner = owners.get(report.slate_id) or sql(query, report.slate_id)[0][0]
-            report.user_id = owner or report.user_id

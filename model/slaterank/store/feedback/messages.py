@@ -1,5 +1,6 @@
 """Feedback as it travels in JSON."""
 
+import time
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -8,6 +9,7 @@ import msgspec
 from slaterank import columns
 from slaterank.config import limits
 from slaterank.config.schema import Schema
+from slaterank.features.appending import CLOCK_SLACK_US
 from slaterank.features.messages import FeatureReader, RequestError, TooLargeError, decode
 from slaterank.store.feedback.reports import Report, Row
 
@@ -15,8 +17,6 @@ _ID = msgspec.Meta(min_length=1, max_length=limits.MAX_ID_CHARACTERS)
 _OUTCOME = msgspec.Meta(ge=-limits.MAX_OUTCOME, le=limits.MAX_OUTCOME)
 Id = Annotated[str, _ID] | int
 Outcomes = dict[str, Annotated[float, _OUTCOME] | bool | None]
-
-CLOCK_SLACK = timedelta(minutes=5)  # how far a client's clock may run ahead
 
 
 class Shown(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -101,15 +101,17 @@ def _report(sent: Slate | Event, where: str) -> Report:
         "" if given is None else _id(given, where)
         for given in (sent.slate_id, sent.user_id, sent.session_id)
     )
-    report = Report(
-        slate, columns.user_key(user, session, slate), [], shows=isinstance(sent, Slate)
-    )
-    if time := sent.time:
-        time = time if time.tzinfo else time.replace(tzinfo=UTC)
-        if not 0 <= time.timestamp() <= (datetime.now(UTC) + CLOCK_SLACK).timestamp():
-            raise RequestError(f"`{where}.time` lies in the future or before 1970; correct it.")
-        report.time = (time - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
+    report = Report(slate, columns.user_key(user, session, slate), [])
+    report.shows, report.time = isinstance(sent, Slate), micros(sent.time) if sent.time else None
+    if not 0 <= (report.time or 0) <= time.time() * 1e6 + CLOCK_SLACK_US:
+        raise RequestError(f"`{where}.time` lies in the future or before 1970; correct it.")
     return report
+
+
+def micros(moment: datetime) -> int:
+    """One with no offset is in UTC."""
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
 
 
 def _id(given: str | int, where: str) -> str:

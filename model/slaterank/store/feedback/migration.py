@@ -2,8 +2,9 @@
 
 import json
 import os
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
@@ -16,9 +17,11 @@ from slaterank.store.feedback.database import (
     local_log,
     open_database,
 )
-from slaterank.store.feedback.log import INSERT, PAGE, stored
+from slaterank.store.feedback.log import INSERT, stored
+from slaterank.store.feedback.messages import micros
 from slaterank.store.feedback.reports import Report, Row
 
+PAGE = 500
 _KEYS = ("slate_id", "user_id", "item_id", "position", "shown_at", "known_at")
 
 
@@ -34,14 +37,9 @@ def upgrade_log(project: Project) -> None:
             connection.execute("BEGIN IMMEDIATE")
             create_tables(connection)
             events = connection.execute("SELECT event FROM events ORDER BY number")
-            number, now = 0, _micros(datetime.now(UTC).isoformat())
-            for (slate, user, time, context, shows), own in groupby(
-                (json.loads(e) for (e,) in events), _shared
-            ):
-                report = Report(
-                    slate, user, list(map(_row, own)), time, context, shows, posted=False
-                )
-                number = max(number + 1, min(time, now))
+            number, now = 0, micros(datetime.now(UTC))
+            for report in _reports(json.loads(event) for (event,) in events):
+                number = max(number + 1, min(report.time or 0, now))
                 connection.execute(INSERT, stored(number, report))
             connection.execute("DROP TABLE events")
     log.compact()
@@ -54,7 +52,7 @@ def move_log(project: Project) -> int:
         raise SlaterankError(
             f"This moves {source.path} to the PostgreSQL that {URL_VARIABLE} names: give it both."
         )
-    target, moved = PostgreSQL(url), 0
+    target, after, moved = PostgreSQL(url), 0, 0
     with source.session(writes=True) as read:
         with target.session(writes=True) as sql:
             for _, version, _, secret in read("SELECT * FROM slaterank_log"):
@@ -68,10 +66,7 @@ def move_log(project: Project) -> int:
             sql.many(
                 "INSERT INTO slaterank_erasures VALUES (?, ?) ON CONFLICT DO NOTHING", erasures
             )
-            after, page = (
-                0,
-                f"SELECT * FROM slaterank_reports WHERE number > ? ORDER BY 1 LIMIT {PAGE}",
-            )
+            page = f"SELECT * FROM slaterank_reports WHERE number > ? ORDER BY 1 LIMIT {PAGE}"
             while rows := read(page, after):
                 sql.many(INSERT, rows)
                 if sql(page, after)[: len(rows)] != rows:
@@ -83,27 +78,27 @@ def move_log(project: Project) -> int:
     return moved
 
 
+def _reports(events: Iterable[dict[str, Any]]) -> Iterator[Report]:
+    """A file's outcomes that were known later than their slate become a report of their own."""
+    for (slate, user, shown, known, context, shows), own in groupby(events, _shared):
+        rows = [Row(e["item_id"], e["position"], _labels(e)) for e in own]
+        if known > shown:
+            zeros = [{task: v for task, v in row.outcomes.items() if not v} for row in rows]
+            bare = [Row(row.item_id, row.position, z) for row, z in zip(rows, zeros, strict=True)]
+            yield Report(slate, user, bare, shown, context, shows, posted=False)
+            shows = False
+        yield Report(slate, user, rows, known, context, shows, posted=False)
+
+
 def _shared(event: dict[str, Any]) -> tuple[Any, ...]:
     """A posted outcome had no position, and its times came before its item."""
-    context = {
-        k: v
-        for k, v in event.items()
-        if k not in _KEYS and not k.startswith("label_") and v is not None
-    }
-    shows = event["position"] is not None or list(event)[2] == "item_id"
-    return event["slate_id"], event["user_id"], _micros(event["shown_at"]), context, shows
+    given = {name: value for name, value in event.items() if value is not None}
+    context = {n: v for n, v in given.items() if n not in _KEYS and not n.startswith("label_")}
+    shows = "position" in given or list(event)[2] == "item_id"
+    shown, known = (micros(datetime.fromisoformat(event[n])) for n in ("shown_at", "known_at"))
+    return event["slate_id"], event["user_id"], shown, known, context, shows
 
 
-def _row(event: dict[str, Any]) -> Row:
-    labels = {
-        k.removeprefix("label_"): v
-        for k, v in event.items()
-        if k.startswith("label_") and v is not None
-    }
-    return Row(event["item_id"], event["position"], labels)
-
-
-def _micros(time: str) -> int:
-    return (datetime.fromisoformat(time) - datetime.fromtimestamp(0, UTC)) // timedelta(
-        microseconds=1
-    )
+def _labels(event: dict[str, Any]) -> dict[str, float]:
+    labels = {name: value for name, value in event.items() if name.startswith("label_")}
+    return {name.removeprefix("label_"): v for name, v in labels.items() if v is not None}

@@ -3,7 +3,7 @@ by the names of tasks and features, so that it outlives a change of either."""
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -36,11 +36,18 @@ class Report(msgspec.Struct, omit_defaults=True):
         return max(self.time or 0, arrival) if self.posted or self.time is None else self.time
 
 
+class News(NamedTuple):
+    """Some reports, among the earlier ones of the same slates."""
+
+    reports: list[tuple[int, Report]]  # in the order of their numbers
+    numbers: set[int]  # of those that are new
+    through: int
+
+
 def reports_of(table: "pa.Table", schema: Schema) -> Iterator[Report]:
     """From the rows of a feedback file, which come slate by slate."""
-    context, candidate = (
-        [f.column for f in schema.attributes[s]] for s in ("context", "candidate")
-    )
+    context = [feature.column for feature in schema.attributes["context"]]
+    candidate = [feature.column for feature in schema.attributes["candidate"]]
     times = table[columns.KNOWN_AT].cast("int64")
     rows = table.drop_columns([columns.SHOWN_AT, columns.KNOWN_AT]).append_column("_time", times)
 
@@ -48,13 +55,8 @@ def reports_of(table: "pa.Table", schema: Schema) -> Iterator[Report]:
         return {name: row[name] for name in names if row.get(name) is not None}
 
     def shared(row: dict[str, Any]) -> tuple[Any, ...]:
-        return (
-            row[columns.SLATE],
-            row[columns.USER],
-            row["_time"],
-            given(row, context),
-            row["_shows"],
-        )
+        slate, user = row[columns.SLATE], row[columns.USER]
+        return slate, user, row["_time"], given(row, context), row["_shows"]
 
     labels = {task: columns.label(task) for task in schema.tasks}
     for (slate, user, time, asked, shows), own in groupby(rows.to_pylist(), shared):

@@ -17,23 +17,16 @@ def load_feedback(db: DuckDBPyConnection, log: FeedbackLog, schema: Schema) -> i
     def types(side: Side) -> dict[str, str]:
         return {"_": "INT", **{f.column: KINDS[f.kind].stored for f in schema.attributes[side]}}
 
-    row = {
-        "item_id": "VARCHAR",
-        "position": "DOUBLE",
-        "weight": "DOUBLE",
-        "candidate": types("candidate"),
-    }
-    shape = dict.fromkeys(("slate_id", "user_id"), "VARCHAR") | dict.fromkeys(
-        ("shows", "posted"), "BOOL"
-    )
-    more = {"time": "BIGINT", "context": types("context")}
-    rows = [row | {"outcomes": dict.fromkeys(schema.tasks, "DOUBLE")}]
+    row = {"item_id": "VARCHAR", "position": "DOUBLE", "weight": "DOUBLE"}
+    nested = {"candidate": types("candidate"), "outcomes": dict.fromkeys(schema.tasks, "DOUBLE")}
+    shape = {"slate_id": "VARCHAR", "user_id": "VARCHAR", "shows": "BOOL", "posted": "BOOL"}
+    more = {"time": "BIGINT", "context": types("context"), "rows": [row | nested]}
     cells = [
         *(f"report.context.{identifier(f.column)}" for f in schema.attributes["context"]),
         *(f"own.candidate.{identifier(f.column)}" for f in schema.attributes["candidate"]),
         *(f"own.outcomes.{identifier(task)} AS {columns.label(task)}" for task in schema.tasks),
     ]
-    form = literal(msgspec.json.encode(shape | more | {"rows": rows}).decode())
+    form = literal(msgspec.json.encode(shape | more).decode())
     known = "if(report.posted = false, report.time, greatest(report.time, number))"
     unfolded = f"""
         SELECT report.slate_id, report.user_id, own.item_id, own.position,

@@ -5,74 +5,96 @@ can lose or double one.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
 
 from slaterank import columns
-from slaterank.features.history import Change, History
+from slaterank.features.appending import Change, appended
+from slaterank.features.history import History
 from slaterank.store import views
 from slaterank.store.feedback.changes import Changes
-from slaterank.store.feedback.log import Numbered
+from slaterank.store.feedback.reports import News
 from slaterank.store.publication import Publication
 from slaterank.store.redis.rows import Cursor, Update
 
 TRIES = 20
 
 
+def catch_up_users(publication: Publication, after: int) -> bool:
+    """Apply all reports after a number. False if that has to wait for a refill."""
+    last = publication.log.last_number()
+    while after < last:
+        users, after = publication.log.users(after, last)
+        if not apply_to_users(publication, users, after):
+            return False
+        publication.record(users_through=after)
+    return True
+
+
 def apply_to_users(
-    publication: Publication, users: Collection[str], through: int, limit: int | None = None
+    publication: Publication, users: Mapping[str, int], through: int, *, one_page: bool = False
 ) -> bool:
-    """Bring some users up to a number. False if that has to wait: for a refill, or as they have
-    over `limit` reports to catch up on."""
-    rules, rows = publication.snapshot.rules, publication.rows[views.USER_HISTORY]
+    """Bring those users up to `through` who are not yet at their own number.
+
+    False if that has to wait: for a refill, or as they have more than `one_page` to catch up on.
+    """
+    redis, rows = publication.redis, publication.rows[views.USER_HISTORY]
+    rules = publication.snapshot.rules
     waiting, done = [user for user in users if not user.startswith(columns.ONE_VISIT)], True
     for _ in range(TRIES):
-        progress, held = publication.progress(), rows.fetch(publication.redis, waiting)
-        current = progress.get("current")
+        progress = publication.progress()
         if progress.get("tag") != rows.tag.hex():
             return False
-        starts: dict[str, tuple[Cursor, History]] = {}
-        for user, (cursor, row) in zip(waiting, held, strict=True):
-            if cursor and cursor.through >= through and cursor.snapshot == current:
-                continue
-            if cursor and row and (cursor.snapshot == current or progress.get("loaded") != current):
-                starts[user] = cursor, rules.of_row(row)
-            elif progress.get("loaded") == current:
-                starts[user] = Cursor(str(current), publication.floor), rules.empty()
+        current, is_loaded = progress["current"], progress["loaded"] == progress["current"]
+        held, histories, starts = rows.fetch(redis, waiting, [columns.EVENTS]), {}, {}
+        for user, (cursor, row) in held.items():
+            if cursor and row and (cursor.snapshot == current or not is_loaded):
+                if cursor.through < users[user]:
+                    starts[user], histories[user] = cursor, rules.of_row(row)
+            elif is_loaded:
+                starts[user], histories[user] = Cursor(current, publication.floor), rules.empty()
             else:
                 done = False
-        after = {user: cursor.through for user, (cursor, _) in starts.items()}
-        if (news := publication.log.news(after, through, publication.floor, limit)) is None:
-            return False
-        changed = with_news(publication, {user: h for user, (_, h) in starts.items()}, news, after)
-        expected = {user: cursor for user, (cursor, _) in zip(waiting, held, strict=True)}
+        changed: dict[str, History] = {}
+        for news in pages_of(publication, {u: c.through for u, c in starts.items()}, through):
+            if one_page and news.through < through:
+                return False
+            changed |= with_news(publication, histories | changed, news)
         updates = [
-            update_of(publication, user, history, starts[user][0]._replace(through=through))
+            update_of(publication, user, history, Cursor(starts[user].snapshot, through))
             for user, history in changed.items()
         ]
-        if not (waiting := rows.swap(publication.redis, updates, expected)):
+        if not (waiting := rows.swap(redis, updates, held)):
             return done
     return False
 
 
+def pages_of(publication: Publication, after: Mapping[str, int], through: int) -> Iterator[News]:
+    """The reports of some users, each after their own number."""
+    while after := {user: number for user, number in after.items() if number < through}:
+        yield (news := publication.log.news(after, through, publication.floor))
+        after = {user: max(number, news.through) for user, number in after.items()}
+
+
 def with_news(
-    publication: Publication,
-    histories: Mapping[str, History],
-    news: list[Numbered],
-    after: Mapping[str, int],
+    publication: Publication, histories: Mapping[str, History], news: News
 ) -> dict[str, History]:
-    """Those of the histories that the news change."""
-    found: dict[str, list[Change]] = defaultdict(list)
-    for user, _, change in Changes(publication.snapshot)(news, lambda u, number: number > after[u]):
-        found[user].append(change)
-    changed = publication.snapshot.rules.changed
+    """The histories that the news change. A user who is not among `histories` had none."""
+    rules = publication.snapshot.rules
+    by_user: dict[str, list[Change]] = defaultdict(list)
+    for change in Changes(publication.snapshot)(news):
+        by_user[change.user].append(change)
     return {
-        user: changed(histories[user], changes, visitor=user.startswith(columns.VISITOR))
-        for user, changes in found.items()
+        user: appended(histories.get(user) or rules.empty(), changes, rules)
+        for user, changes in by_user.items()
     }
 
 
 def update_of(publication: Publication, user: str, history: History, cursor: Cursor) -> Update:
+    row, expires = publication.snapshot.rules.features(history), end_of(publication, user, history)
+    return Update(user, row, history.latest + 1, cursor, expires)
+
+
+def end_of(publication: Publication, user: str, history: History) -> int | None:
     """A visitor's row expires with their visit."""
-    rules, latest = publication.snapshot.rules, int(history.entries["since"].max(initial=0))
-    expires = latest + rules.visit_us if user.startswith(columns.VISITOR) else None
-    return Update(user, rules.features(history), latest + 1, cursor, expires)
+    is_visitor = user.startswith(columns.VISITOR)
+    return history.latest + publication.snapshot.rules.visit_us if is_visitor else None

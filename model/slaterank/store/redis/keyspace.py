@@ -1,7 +1,11 @@
 """One project's keys in one Redis, and whether Redis still has all that it was given."""
 
 import itertools
-from collections.abc import Callable, Sequence
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -9,9 +13,16 @@ from redis import RedisCluster, ResponseError
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
 from slaterank.errors import SlaterankError
-from slaterank.store.redis.connection import URL_VARIABLE, connect, describe, namespace
+from slaterank.store.redis.connection import (
+    REDIS_ERRORS,
+    URL_VARIABLE,
+    connect,
+    describe,
+    namespace,
+)
 
 WRITE_TIMEOUT_S = 5.0
+LEASE_S = 5
 _FILLING, _FILLED = b"0", b"1"
 
 # Scores follow the server's clock, so that they keep rising when Redis restarts empty.
@@ -20,6 +31,11 @@ local now = redis.call('TIME')
 local top = redis.call('ZRANGE', KEYS[1], -1, -1, 'WITHSCORES')[2] or 0
 local score = math.max(now[1] * 1e6 + now[2], tonumber(top))
 for place, item in ipairs(ARGV) do redis.call('ZADD', KEYS[1], score + place, item) end
+"""
+_LEASE = """
+if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
+redis.call('SET', KEYS[1], ARGV[1])
+return redis.call('EXPIRE', KEYS[1], ARGV[2])
 """
 
 
@@ -55,6 +71,30 @@ class Keyspace:
                 f"{owner.decode()!r}: keep this one's apart by ending {URL_VARIABLE} with "
                 "`?project=NAME`."
             )
+
+    @contextmanager
+    def lease(self) -> Iterator[None]:
+        """Replicas take turns at refills and at counters. The turn of one that dies runs out."""
+        token, ended = secrets.token_hex(), threading.Event()
+
+        def hold(seconds: int) -> bool:
+            return bool(self.client.eval(_LEASE, 1, f"{self.progress}:lease", token, seconds))
+
+        def renew() -> None:
+            while not ended.wait(LEASE_S / 5):
+                with suppress(*REDIS_ERRORS):
+                    hold(LEASE_S)
+
+        while not hold(LEASE_S):
+            time.sleep(0.1)
+        (renewing := threading.Thread(target=renew, daemon=True)).start()
+        try:
+            yield
+        finally:
+            ended.set()
+            renewing.join()
+            with suppress(*REDIS_ERRORS):
+                hold(0)
 
     def refuse_eviction(self) -> None:
         """Redis would drop features unnoticed. One that hides its policy is taken on trust."""

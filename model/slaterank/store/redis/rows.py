@@ -5,7 +5,7 @@ its features mean, and a row that is replaced by one that lacks some of them is 
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
@@ -28,10 +28,11 @@ _MARK_BYTES = 4
 Stored = Sequence[bytes | None]
 
 
+# The cursor that is expected, when the row expires, and its fields and values, the cursor first.
 _SWAP = """
-if (redis.call('HGET', KEYS[1], ARGV[1]) or '') ~= ARGV[2] then return 0 end
-redis.call('HSET', KEYS[1], unpack(ARGV, 4))
-if ARGV[3] ~= '0' then redis.call('PEXPIREAT', KEYS[1], ARGV[3]) end
+if (redis.call('HGET', KEYS[1], ARGV[3]) or '') ~= ARGV[1] then return 0 end
+redis.call('HSET', KEYS[1], unpack(ARGV, 3))
+if ARGV[2] ~= '0' then redis.call('PEXPIREAT', KEYS[1], ARGV[2]) end
 return 1
 """
 
@@ -49,6 +50,11 @@ class Cursor(NamedTuple):
 
     def __bytes__(self) -> bytes:
         return f"{self.snapshot}:{self.through}".encode()
+
+
+class Held(NamedTuple):
+    cursor: Cursor | None
+    row: dict[str, Any] | None  # None unless Redis has one that fits
 
 
 class Update(NamedTuple):
@@ -85,37 +91,29 @@ class ViewRows:
         return {name: read(raw) for (name, read), raw in zip(self._readers, stored, strict=False)}
 
     def fetch(
-        self, redis: Keyspace, ids: list[str]
-    ) -> list[tuple[Cursor | None, dict[str, Any] | None]]:
-        """Each one's cursor, and its features if they fit."""
-        pipeline, keys = redis.client.pipeline(transaction=False), self._keys(redis, ids)
-        for key in keys:
-            pipeline.execute_command("HMGET", key, *self.fields, self._cursor)
-        return [
-            (Cursor.parse(stored[-1]), self.read(key, stored[:-1], lambda *_: None))
-            for key, stored in zip(keys, pipeline.execute(), strict=True)
-        ]
+        self, redis: Keyspace, ids: list[str], names: Collection[str] = ()
+    ) -> dict[str, Held]:
+        """With some of the features, or by default all."""
+        wanted = [at for at, name in enumerate(self.types) if name in names or not names]
+        fields = [self._cursor, self._tagged, *(self._features[at] for at in wanted)]
+        readers, pipeline = [self._readers[at] for at in wanted], _pipeline(redis)
+        for key in self._keys(redis, ids):
+            pipeline.execute_command("HMGET", key, *fields)
+        held = {}
+        for entity, (cursor, tag, *stored) in zip(ids, pipeline.execute(), strict=True):
+            fits = (tag or any(each is not None for each in stored)) and _covers(tag, self.tag)
+            row = {name: read(raw) for (name, read), raw in zip(readers, stored, strict=True)}
+            held[entity] = Held(Cursor.parse(cursor), row if fits else None)
+        return held
 
-    def swap(
-        self, redis: Keyspace, updates: list[Update], expected: Mapping[str, Cursor | None]
-    ) -> list[str]:
-        """Write each row if its cursor is still the expected one. Return those that were not."""
-        ids, pipeline = [update.id for update in updates], redis.client.pipeline(transaction=False)
+    def swap(self, redis: Keyspace, updates: list[Update], held: Mapping[str, Held]) -> list[str]:
+        """Write each row if its cursor is still as it was fetched. Return those that were not."""
+        ids, pipeline = [update.id for update in updates], _pipeline(redis)
         for update, key in zip(updates, self._keys(redis, ids), strict=True):
             pairs = self._pairs([*self._serialized(update), _stamp(update.stamp)])
-            was, expires = bytes(expected[update.id] or b""), (update.expires or 0) // 1000
-            pipeline.execute_command(
-                "EVAL",
-                _SWAP,
-                1,
-                key,
-                self._cursor,
-                was,
-                expires,
-                *pairs,
-                self._cursor,
-                bytes(update.cursor),
-            )
+            was, expires = bytes(held[update.id].cursor or b""), (update.expires or 0) // 1000
+            cursor = self._cursor, bytes(update.cursor)
+            pipeline.execute_command("EVAL", _SWAP, 1, key, was, expires, *cursor, *pairs)
         written = pipeline.execute()
         if self.view in views.ITEM_VIEWS and ids:
             redis.announce(ids)
@@ -137,7 +135,7 @@ class ViewRows:
     def _write(self, redis: Keyspace, updates: list[Update], rows: Iterable[Stored]) -> None:
         """History is always replaced. A profile with a later stamp keeps its values, where they
         have our types."""
-        ids, pipeline = [update.id for update in updates], redis.client.pipeline(transaction=False)
+        ids, pipeline = [update.id for update in updates], _pipeline(redis)
         for key in (keys := self._keys(redis, ids)):
             pipeline.execute_command("HMGET", key, self._tagged, self._stamp)
         doubtful = [
@@ -157,9 +155,7 @@ class ViewRows:
                     )
                 if self._is_later(stamp := old.get(self._stamp.encode()), update.stamp):
                     values = [*self._kept(old, row), self.tag, stamp]
-            cursor = (
-                () if self.view in views.PROFILE_VIEWS else (self._cursor, bytes(update.cursor))
-            )
+            cursor = [self._cursor, bytes(update.cursor)] * (self.view not in views.PROFILE_VIEWS)
             pipeline.execute_command("HSET", key, *self._pairs(values), *cursor)
             if update.expires:
                 pipeline.pexpireat(key, update.expires // 1000)
@@ -200,6 +196,10 @@ def marks(schema: Schema) -> dict[str, bytes]:
 def lacking(held: Schema, wanted: Schema) -> list[str]:
     """The features of `wanted` that rows written for `held` do not have, or not in that sense."""
     return [ref for ref, _ in sorted(marks(wanted).items() - marks(held).items())]
+
+
+def _pipeline(redis: Keyspace) -> Any:
+    return redis.client.pipeline(transaction=False)
 
 
 def _meanings(schema: Schema) -> dict[str, object]:
