@@ -18,6 +18,7 @@ check: lint  ## lint, and the quick tests
 	$(BIN)/pytest $(TWO) -m "not slow"
 
 test: lint .venv/has-spark  ## lint, and all tests
+	@sh scripts/install-servers.sh postgresql
 	$(BIN)/pytest $(TWO) -m "not soak"
 
 soak: setup  ## ten minutes of fuzzing, and twenty kills under feedback

@@ -41,7 +41,7 @@ def build(folder, users, items):
     settings |= {"features.history.snapshot_minutes": 1440, "model.epochs": 1, "tune.trials": 0}
     folder.mkdir(parents=True)
     command(folder, "init", ".", *(f"--set={k}={json.dumps(v)}" for k, v in settings.items()))
-    for stage in ("links", "ingest", "features", "dataset", "tune", "train", "package"):
+    for stage in ("ingest", "features", "dataset", "tune", "train", "package"):
         command(folder, "stage", stage)
 
 

@@ -4,8 +4,8 @@
 
 Stock is `FeatureStore.materialize` with Feast's own engine and Redis store, on the same views.
 Users' lists, which no file holds, come to both from slaterank's offline store.
-Stock holds all rows in memory, so it runs on a smaller project, where both are timed and plain Feast
-reads both back. Rows are those written to the four online views. Imports are not timed.
+Stock holds all rows in memory, so it runs on a smaller project, where both are timed and plain
+Feast reads both back. Rows are those written to the four online views. Imports are not timed.
 """
 
 import argparse

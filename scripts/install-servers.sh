@@ -1,10 +1,12 @@
 #!/bin/sh
 # Makes sure of Java 17 or newer, for TorchServe, and of redis-server: from PATH, else from apt,
 # Homebrew or conda-forge. Those that land outside PATH are linked into .venv/bin.
+# With the argument `postgresql` it provides that instead, which only the tests need.
 set -u
 
 has() { command -v "$1" >/dev/null; }
 has_redis() { has redis-server; }
+has_postgresql() { has initdb || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1; }
 has_java() { java --version 2>/dev/null | grep -Eq '^[a-z]+ (1[7-9]|[2-9][0-9])'; }
 
 # Installs the first of the packages that this release has: Debian 13 has Java 21 and no 17.
@@ -45,5 +47,9 @@ END
     exit 1
 }
 
-provide has_java java "openjdk-17-jre-headless openjdk-21-jre-headless" openjdk@17 openjdk=17
-provide has_redis redis-server redis-server redis redis-server
+if [ "${1:-}" = postgresql ]; then
+    provide has_postgresql initdb postgresql postgresql@17 postgresql
+else
+    provide has_java java "openjdk-17-jre-headless openjdk-21-jre-headless" openjdk@17 openjdk=17
+    provide has_redis redis-server redis-server redis redis-server
+fi

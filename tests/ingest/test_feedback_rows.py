@@ -2,6 +2,7 @@
 
 import json
 
+import pyarrow.parquet as pq
 import pytest
 
 from slaterank.pipeline import features
@@ -44,11 +45,36 @@ def test_rare_amounts_among_zeros_are_no_outliers(logs, shop, csv):
     assert sum(logs.rows("label_spent")) == sum(spent)
 
 
-def test_an_event_for_a_full_slate_is_set_aside_and_counted(logs, post):
-    extra = {"slate_id": "full", "user_id": "u1", "item_id": "more", "outcomes": {"click": 1}}
-    post(slate("full", range(2000)), events=[extra]).validate()
+def test_what_grows_a_slate_past_its_limit_is_set_aside_and_counted(logs, post):
+    extra = {"slate_id": "full", "user_id": "u1", "item_id": "stray", "outcomes": {"click": 1}}
+    post(slate("full", range(2000)), slate("full", ["more"]), events=[extra]).validate()
     assert logs.summary["longest_slate"] == 2000
     assert logs.counted("reached its limit") == 1
+
+
+def test_an_outcome_is_unobserved_until_its_time_is_up_and_a_later_one_labels_nothing(logs, csv):
+    times = {"soon": (1, 2), "late": (2, 9), "never": (3, None), "early": (8, 8), "new": (9, None)}
+    shown = [f"2024-03-0{day}" for day, _ in times.values()]
+    bought = [
+        {"slate_id": s, "item_id": "a", "shown_at": f"2024-03-0{day}"}
+        for s, (_, day) in times.items()
+        if day
+    ]
+    logs.write("events.jsonl", bought)
+    buy = {"column": "bought", "kind": "binary", "within": "3d"}
+    rows = csv(slate_id=list(times), item_id=["a"] * 5, shown_at=shown)
+    logs.ingest(rows, **{"data.events": "events.jsonl", "tasks.buy": buy})
+    assert logs.rows("label_buy") == [1, 0, 0, None, None]
+    assert logs.rows("label_click") == [0] * 5
+
+
+def test_a_logged_event_whose_slate_is_not_logged_is_treated_as_a_posted_one(logs, csv):
+    event = {"slate_id": "lost", "user_id": "u", "item_id": "stray", "shown_at": "2024-03-02"}
+    logs.write("events.jsonl", [event])
+    buy = {"column": "bought", "kind": "binary"}
+    logs.ingest(csv(slate_id=["s"]), **{"data.events": "events.jsonl", "tasks.buy": buy})
+    assert logs.rows("item_id") == logs.rows("item_id", side="item") == ["i0000"]
+    assert pq.read_table(logs.project.history)["item_id"].to_pylist() == ["i0000", "stray"]
 
 
 def test_a_flood_with_no_clicks_leaves_every_split_usable(logs, post):

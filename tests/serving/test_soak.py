@@ -3,11 +3,9 @@
 import itertools
 import json
 import random
-import sqlite3
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import psutil
 import pytest
@@ -15,6 +13,7 @@ import urllib3
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from tests.bodies import POSTS, REQUESTS
+from tests.store.posting import logged_slates
 
 from slaterank.serving.processes import is_running
 from slaterank.serving.torchserve.client import FEEDBACK, RANKING
@@ -83,10 +82,7 @@ def test_twenty_kills_lose_and_double_no_acknowledged_event(site):
             time.sleep(draw.uniform(0, 0.3))
             site.process.kill()
         site.wait_until(lambda family=family: not any(map(is_running, family)))
-    with closing(sqlite3.connect(site.project.feedback / "log.sqlite")) as log:
-        stored = Counter(
-            json.loads(e)["slate_id"] for (e,) in log.execute("SELECT event FROM events")
-        )
+    stored = Counter(logged_slates(site.project))
     print(len(acknowledged), "acknowledged;", len(stored), "stored")
     assert len(acknowledged) > 200
     assert {stored[name] for name in acknowledged} == {1}

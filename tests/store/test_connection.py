@@ -68,7 +68,7 @@ def round_trip(logs):
             live.post(b'{"slates": [{"slate_id": 3, "user_id": "u", "items": [{"item_id": "c"}]}]}')
         online = OnlineFeatures(load_params(project.params_file), url, 1)
         assert online.user("u")["recent_items"] == ["a", "b", "c"]
-        assert sum(map(len, online.changed_items())) == 3
+        assert sum(map(len, online.changed_items())) == 3 + 3  # and their groups
         assert online.status().missing == []
         return load_params(project.params_file)
 

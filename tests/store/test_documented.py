@@ -74,10 +74,10 @@ def test_plain_feast(project, redis_url):
 def test_feedback_reaches_redis_and_the_next_run(project, redis_url, plain):
     file = project.root / "today.csv"
     file.write_text("slate_id,user_id,item_id,shown_at,clicked\ns0,u17,c,2024-05-01 10:00,yes\n")
-    stored = CliRunner().invoke(app, [str(file)], catch_exceptions=False).output
+    stored = CliRunner().invoke(app, ["feedback", str(file)], catch_exceptions=False).output
     assert stored == "Stored 1 new rows of 1. The service takes them in once it runs.\n"
     features = serve(project, redis_url)
-    again = CliRunner().invoke(app, [str(file)], catch_exceptions=False).output
+    again = CliRunner().invoke(app, ["feedback", str(file)], catch_exceptions=False).output
     assert again == "Stored 0 new rows of 1. The online features have them.\n"
 
     before = features.user("u17")["user_impressions"]

@@ -1,12 +1,14 @@
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
 import pytest
 import redis
 from feast import FeatureStore
+from tests.store.posting import items, serve, wait_until
 
 from slaterank.config import load_params
 from slaterank.config.schema import Schema
@@ -17,8 +19,10 @@ from slaterank.store.feedback.live import LiveFeedback
 from slaterank.store.in_memory import SnapshotFeatures
 from slaterank.store.materialize import materialize
 from slaterank.store.redis.connection import url_file
+from slaterank.store.redis.keyspace import Keyspace
 from slaterank.store.redis.online import OnlineFeatures
 from slaterank.store.redis.rows import ViewRows
+from slaterank.store.repository import open_store
 from slaterank.store.snapshot import Snapshot
 
 USERS = ["0", "null", "o'c", "ü"]
@@ -26,16 +30,9 @@ USERS = ["0", "null", "o'c", "ü"]
 
 @pytest.fixture(scope="module")
 def project(logs):
-    return logs.project(logs.random_slates(0))
-
-
-def serve(project, url):
-    materialize(project, Snapshot(project.root), url)
-    return OnlineFeatures(load_params(project.params_file), url, 1)
-
-
-def items(source):
-    return {row["item_id"]: row for batch in source.changed_items() for row in batch.to_pylist()}
+    project = logs.project(logs.random_slates(0))
+    open_store(project, load_params(project.params_file))
+    return project
 
 
 def test_redis_holds_the_latest_offline_values(logs, plain, redis_url, monkeypatch):
@@ -48,9 +45,8 @@ def test_redis_holds_the_latest_offline_values(logs, plain, redis_url, monkeypat
     assert online.user("nobody") is offline.user("nobody") is None
     catalogue = items(online)
     assert catalogue == items(offline)
-    assert sum(item["item_impressions"] for item in catalogue.values()) == len(
-        logs.random_slates(0)
-    )
+    shown = [row["item_impressions"] for key, row in catalogue.items() if key[0] != "~"]
+    assert sum(shown) == len(logs.random_slates(0))
     assert items(online) == items(offline) == {}
 
 
@@ -96,7 +92,9 @@ def test_an_item_written_by_plain_feast_is_noticed_and_outlasts_older_rows(logs,
     url_file(project).write_text(redis_url)
     row = {"item_id": ["a", "new"], "tags": [["x"], []], "price": 3.0}
     frame = pd.DataFrame(row | {"event_timestamp": datetime.now(UTC)})
-    FeatureStore(str(project.feature_repo)).write_to_online_store("item_profile", frame)
+    open_store(project, load_params(project.params_file)).write_to_online_store(
+        "item_profile", frame
+    )
     assert {item: row["price"] for item, row in items(online).items()} == {"a": 3.0, "new": 3.0}
     assert items(serve(project, redis_url))["a"]["tags"] == ["x"]
 
@@ -138,7 +136,7 @@ def test_a_snapshot_outlives_the_next_run(logs, redis_url, tmp_path):
     snapshot = Snapshot(project.root).copy_into(tmp_path / "kept")
     logs.rewrite(project, logs.slate("1", "u", 0, {"b": None}))
     materialize(project, snapshot, redis_url)
-    assert OnlineFeatures(snapshot.queries.of, redis_url, 1).user("u")["recent_items"] == ["a"]
+    assert OnlineFeatures(snapshot.schema, redis_url, 1).user("u")["recent_items"] == ["a"]
 
 
 def test_two_projects_do_not_mix_in_one_redis(project, logs, redis_url):
@@ -147,7 +145,10 @@ def test_two_projects_do_not_mix_in_one_redis(project, logs, redis_url):
     other = type(other)(other.root.rename(other.root.with_name("second")))
     with pytest.raises(SlaterankError, match=r"\?project=NAME"):
         serve(other, redis_url)
-    assert list(items(serve(other, f"{redis_url}?project=second"))) == ["other"]
+    assert list(items(serve(other, f"{redis_url}?project=second"))) == [
+        "other",
+        "~group:tags=other!",
+    ]
     assert "other" not in first.user("0")["recent_items"] + list(items(first))
 
 
@@ -205,7 +206,7 @@ def test_nothing_is_read_by_halves_while_an_emptied_redis_refills(
     project, plain, redis_url, monkeypatch
 ):
     online = serve(project, redis_url)
-    whole, write, seen = plain(online.user("0")), ViewRows.write, []
+    whole, write, seen = plain(online.user("0")), ViewRows._write, []
     items(online)
     redis.from_url(redis_url).flushall()
 
@@ -217,12 +218,21 @@ def test_nothing_is_read_by_halves_while_an_emptied_redis_refills(
         except FeaturesUnavailableError:
             seen.append(None)
 
-    monkeypatch.setattr(ViewRows, "write", watched)
+    monkeypatch.setattr(ViewRows, "_write", watched)
     with LiveFeedback(project, redis_url) as live:
         assert live.catch_up()
     assert seen == [None, None, None, whole]
     assert items(online) == items(SnapshotFeatures(project))
     assert online.user("nobody") is None
+
+
+def test_replicas_take_turns_at_filling_redis(project, redis_url):
+    with ThreadPoolExecutor() as replica, Keyspace(redis_url).lease():
+        client, filling = redis.from_url(redis_url), replica.submit(serve, project, redis_url)
+        wait_until(lambda: client.info("commandstats")["cmdstat_eval"]["calls"] > 2)
+        assert not client.keys("*_id*")
+        client.delete("slaterank:progress:lease")  # as when its holder has died
+        assert filling.result().user("0")
 
 
 def test_a_redis_that_evicts_features_is_refused(project, redis_url):
@@ -239,12 +249,12 @@ def test_teardown_erases_its_own_project_and_no_other(logs, redis_url, monkeypat
     theirs = set(client.keys())
     serve(project, f"{redis_url}?project=shop")
     monkeypatch.setenv("SLATERANK_REDIS_URL", f"{redis_url}?project=shop")
-    FeatureStore(str(project.feature_repo)).teardown()
+    open_store(project, load_params(project.params_file)).teardown()
     assert set(client.keys()) == theirs
 
 
 def test_features_that_are_older_than_the_logs_make_no_snapshot(logs, tmp_path):
     project, later = (logs.project(logs.random_slates(seed)) for seed in (0, 1))
-    later.impressions.replace(project.impressions)
+    later.history.replace(project.history)
     with pytest.raises(SlaterankError, match="older than the logs"):
         Snapshot(project.root).copy_into(tmp_path)

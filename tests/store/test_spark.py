@@ -3,6 +3,7 @@ import time
 import pyarrow.parquet as pq
 import pytest
 
+from slaterank import database
 from slaterank.config import load_params
 from slaterank.store import parts
 from slaterank.store.join import join_training_set
@@ -37,7 +38,7 @@ def test_spark_gives_the_same_training_set_and_online_values(logs, plain, redis_
         project = logs.project(rows, [change], **{"features.engine": engine, "split.by": "row"})
         params, url = load_params(project.params_file), f"{redis_url}?project={engine}"
         join_training_set(project, params)
-        files = parts.parts(project.joined_slates) + parts.parts(project.joined_impressions)
+        files = database.parts(project.joined_slates) + database.parts(project.joined_impressions)
         tables = [pq.read_table(file) for file in files]
         materialize(project, Snapshot(project.root), url)
         online = OnlineFeatures(params, url, 1)
