@@ -36,6 +36,7 @@ def stock_store(project, url, name):
         project=name,
         registry=str(project.state / f"{name}.db"),
         offline_store={"type": "slaterank.store.offline.AsofOfflineStore"},
+        materialization={"pull_latest_features": True},
         online_store={"type": "redis", "connection_string": connection},
     )
     store = FeatureStore(config=config)

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import redis
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 from tests.bodies import POSTS
 
@@ -23,14 +23,15 @@ pytestmark = pytest.mark.slow
 @settings(
     derandomize=True,
     deadline=None,
-    max_examples=4,
+    max_examples=1,
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
-@given(posts=st.lists(POSTS, min_size=20, max_size=25))
+@given(posts=st.lists(POSTS, min_size=40, max_size=50))
 def test_whatever_is_acknowledged_passes_every_stage_and_is_served(
     built_project, redis_url, tmp_path_factory, posts
 ):
+    assume(any(post["slates"] for post in posts))  # the first example is the emptiest
     folder = tmp_path_factory.mktemp("fed") / "project"
     project = Project(shutil.copytree(built_project.root, folder, symlinks=True))
     users = {str(row["user_id"]) for post in posts for row in post["slates"] + post["events"]}

@@ -1,5 +1,3 @@
-from math import nan
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -43,9 +41,6 @@ users = st.fixed_dictionaries(
         "age": st.none() | st.floats(),
         "rate": st.none() | st.floats(0, 1),
         "count": st.none() | st.integers(0, 50),
-        "recent_items": st.none() | st.lists(words, max_size=5),
-        "recent_categories": st.none() | st.lists(words, max_size=5),
-        "recent_click": st.none() | st.lists(st.sampled_from([0.0, 1.0, nan]), max_size=5),
     }
 )
 
@@ -53,7 +48,7 @@ users = st.fixed_dictionaries(
 @settings(max_examples=100, deadline=None, derandomize=True)
 @given(st.lists(users, min_size=1, max_size=4))
 def test_a_request_is_encoded_as_its_row_in_training_was(rows):
-    together = ENCODER.users(pa.Table.from_pylist(rows))
+    together = ENCODER.sides["user"].of_table(pa.Table.from_pylist(rows))
     for number, row in enumerate(rows):
         for alone, many in zip(ENCODER.one_user(row), together, strict=True):
             np.testing.assert_array_equal(alone[0], many[number])
@@ -62,11 +57,10 @@ def test_a_request_is_encoded_as_its_row_in_training_was(rows):
 
 def test_values_map_to_their_rows_and_scores():
     row = {"user_id": "7", "likes": ["b"], "age": 15.0, "rate": 1.0, "count": 1}
-    found = ENCODER.one_user(row | {"recent_items": ["x", "a", "b", "new"], "recent_click": [1.0]})
-    assert found.user.tolist() == [[3, 6, 0]]
-    assert found.user_floats.tolist() == [[1, 1]]  # one click in one is shrunk to 1/3
-    assert found.recent[0, :, 0].tolist() == [1, 3, 2]
-    assert ENCODER.one_user({"likes": []}).user.tolist() == [[1, 4, 0]]
+    found = ENCODER.one_user(row)
+    assert found.codes.tolist() == [[3, 6, 0]]
+    assert found.floats.tolist() == [[1, 1]]  # one click in one is shrunk to 1/3
+    assert ENCODER.one_user({"likes": []}).codes.tolist() == [[1, 4, 0]]
 
 
 def fitted(folder, values, kind="number", task="binary", held_out=None, **features):
@@ -101,9 +95,8 @@ def test_a_vocabulary_has_the_commonest_values_of_the_training_rows(tmp_path):
     values = [*"aabbbccccd"]
     every = fitted(tmp_path / "all", values, "category", held_out="d")
     assert every.candidate[0].vocabulary == [*"cba"]
-    assert fitted(tmp_path / "two", values, "category", max_values=2).candidate[0].vocabulary == [
-        *"cb"
-    ]
+    two = fitted(tmp_path / "two", values, "category", max_values=2)
+    assert two.candidate[0].vocabulary == [*"cb"]
 
 
 def test_stray_levels_of_a_graded_task_stop_nothing(tmp_path):

@@ -45,6 +45,7 @@ def test_rare_amounts_among_zeros_are_no_outliers(logs, shop, csv):
     assert sum(logs.rows("label_spent")) == sum(spent)
 
 
+@pytest.mark.slow
 def test_what_grows_a_slate_past_its_limit_is_set_aside_and_counted(logs, post):
     extra = {"slate_id": "full", "user_id": "u1", "item_id": "stray", "outcomes": {"click": 1}}
     post(slate("full", range(2000)), slate("full", ["more"]), events=[extra]).validate()

@@ -36,7 +36,7 @@ def wait_for(condition):
     pytest.fail("Redis did not come up")
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def start(tmp_path_factory, free_port):
     """Starts a server from lines of configuration, and returns its port and a client."""
     with ExitStack() as servers:
@@ -108,11 +108,11 @@ def test_sentinel_with_one_of_two_down(start, round_trip, free_port):
     round_trip(f"redis+sentinel://:{ENCODED}@{hosts}/main?sentinel_password=other")
 
 
-@pytest.fixture
-def cluster(start, free_port):
-    """Starts two shards, and returns the port and the client of each."""
-
-    def run():
+@pytest.fixture(scope="module")
+def clusters(start, free_port):
+    """Two Clusters of two shards, started together: the port and the client of each shard."""
+    found = []
+    for _ in range(2):
         buses = free_port(), free_port()
         (_, one), (other_port, other) = shards = [
             start("cluster-enabled yes", f"cluster-port {bus}") for bus in buses
@@ -120,10 +120,18 @@ def cluster(start, free_port):
         one.execute_command("CLUSTER ADDSLOTSRANGE", 0, 8191)
         other.execute_command("CLUSTER ADDSLOTSRANGE", 8192, 16383)
         one.execute_command("CLUSTER MEET", "127.0.0.1", other_port, buses[1])
-        wait_for(lambda: all(n.cluster("info")["cluster_state"] == "ok" for n in (one, other)))
-        return shards
+        found.append(shards)
+    nodes = [node for shards in found for _, node in shards]
+    wait_for(lambda: all(node.cluster("info")["cluster_state"] == "ok" for node in nodes))
+    return found
 
-    return run
+
+@pytest.fixture
+def cluster(clusters):
+    """The first of them, empty."""
+    for _, shard in clusters[0]:
+        shard.flushall()
+    return clusters[0]
 
 
 @pytest.fixture(scope="module")
@@ -150,13 +158,13 @@ def unavailable(online):
 
 @pytest.mark.slow
 def test_a_cluster_of_two(cluster, round_trip):
-    (port, _), _ = cluster()
+    (port, _), _ = cluster
     round_trip(f"redis+cluster://:{ENCODED}@127.0.0.1:{port}")
 
 
 @pytest.mark.slow
 def test_either_shard_is_noticed_when_emptied_and_is_refilled(cluster, crowd):
-    shards = cluster()
+    shards = cluster
     url, online = on_cluster(crowd, shards[0][0])
     for _, shard in shards:
         shard.flushall()
@@ -172,7 +180,7 @@ def test_either_shard_is_noticed_when_emptied_and_is_refilled(cluster, crowd):
 def test_a_frozen_shard_is_waited_for_a_few_times_and_the_other_goes_on(
     cluster, crowd, monkeypatch
 ):
-    (port, _), (_, other) = cluster()
+    (port, _), (_, other) = cluster
     _, online = on_cluster(crowd, port, 0.3)
     waits = []
 
@@ -205,8 +213,10 @@ def test_a_frozen_shard_is_waited_for_a_few_times_and_the_other_goes_on(
 
 
 @pytest.mark.slow
-def test_a_cluster_that_moves_behind_its_address_is_found_again(cluster, crowd, free_port):
-    old, new, address = cluster(), cluster(), free_port()
+def test_a_cluster_that_moves_behind_its_address_is_found_again(
+    clusters, cluster, crowd, free_port
+):
+    old, new, address = clusters[1], cluster, free_port()
     with forwarded(address, old[0][0]):
         url, online = on_cluster(crowd, address)
         live = LiveFeedback(crowd, url)

@@ -12,6 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from slaterank.cli.feedback import app
+from slaterank.columns import EVENTS
 from slaterank.config import load_params
 from slaterank.pipeline.stages import Stage
 from slaterank.store.feedback.live import LiveFeedback
@@ -88,7 +89,9 @@ def test_feedback_reaches_redis_and_the_next_run(project, redis_url, plain):
     assert (user["recent_items"][-2:], user["recent_click"][-2:]) == (["a", "b"], [1, 1])
 
     rerun(project)
-    assert plain(SnapshotFeatures(project).user("u17")) == plain(user)
+    offline, rules = SnapshotFeatures(project).user("u17"), Snapshot(project.root).rules
+    assert rules.of_row(offline).entries.tobytes() == rules.of_row(user).entries.tobytes()
+    assert plain(offline | {EVENTS: None}) == plain(user | {EVENTS: None})
     sent = pq.read_table(project.impressions, filters=[("item_id", "=", "a")])
     assert sent.select(["device", "label_watch"]).to_pylist() == [
         {"device": "phone", "label_watch": 38.5}

@@ -1,9 +1,8 @@
+import multiprocessing
 import resource
 import shutil
 import sqlite3
 import stat
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime
@@ -37,7 +36,7 @@ def state(source, users):
         (key, name): value
         for key, row in items(source).items()
         for name, value in row.items()
-        if name.startswith(("item_", "counters_"))
+        if name.startswith(("item_", "counters_")) and name != "item_id"
     }
     shared = ("user_", "recent_")
     return counters, [
@@ -249,7 +248,7 @@ def test_a_long_backlog_is_left_to_the_background_and_read_in_pages(
     )
     log = FeedbackLog(project)
     assert max(sum(len(body) for _, body in page) for page in log.pages(log.last_number())) <= 1000
-    assert sum(ingested(logs, project, "label_click"), 0) == 1
+    assert ingested(logs, project, "item_id").count("a") == 51
 
 
 def test_an_event_whose_slate_is_not_logged_enters_its_users_history_and_nothing_else(
@@ -323,23 +322,21 @@ def test_a_redis_that_comes_back_empty_is_refilled_unaided(live, online, redis_u
     assert online.user("u")["recent_items"] == ["b", "c", "d"]
 
 
-@pytest.mark.slow
 def test_a_killed_process_loses_nothing_that_it_acknowledged(project, live, online):
-    script = f"""
-import itertools, pathlib
-from slaterank.store.feedback.live import LiveFeedback
-from slaterank.folder import Project
-live = LiveFeedback(Project(pathlib.Path({str(project.root)!r})), None)
-for number in itertools.count(1):
-    live.post({shown("NUMBER", "k", ["a", "b"])!r}.replace(b"NUMBER", b"%d" % number))
-    print(number, flush=True)
-"""
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as client:
-        acknowledged = [client.stdout.readline() for _ in range(20)]
-        client.kill()
-        acknowledged += client.stdout.readlines()
+    forked = multiprocessing.get_context("fork")
+    acknowledged = forked.RawValue("i", 0)
+
+    def post():
+        own = LiveFeedback(project, None)
+        while own.post(shown(acknowledged.value, "k", ["a", "b"])):
+            acknowledged.value += 1
+
+    (client := forked.Process(target=post, daemon=True)).start()
+    wait_until(lambda: acknowledged.value > 20)
+    client.kill()
+    client.join()
     live.catch_up()
-    assert online.user("k")["user_impressions"] - 2 * int(acknowledged[-1]) in (0, 2)
+    assert online.user("k")["user_impressions"] - 2 * acknowledged.value in (0, 2)
 
 
 def test_a_full_disk_refuses_feedback_whole_and_reads_go_on(project, live, online):

@@ -7,6 +7,7 @@ from tests.store.posting import outcome, serve
 
 from slaterank.errors import SlaterankError
 from slaterank.store.feedback.live import LiveFeedback
+from slaterank.store.feedback.log import FeedbackLog
 from slaterank.store.feedback.migration import upgrade_log
 
 # As release 0.1 wrote them: a posted slate, a posted event, and the rows of a file with events.
@@ -37,7 +38,7 @@ def test_a_log_of_format_1_opens_after_setup(logs, redis_url):
         log.executemany("INSERT INTO events (event) VALUES (?)", events)
         log.execute("PRAGMA user_version = 1")
     with pytest.raises(SlaterankError, match="has format 1: run `slaterank setup`"):
-        logs.run(project)
+        FeedbackLog(project).last_number()
     upgrade_log(project)
     upgraded = file.read_bytes()
     upgrade_log(project)
@@ -55,4 +56,4 @@ def test_a_log_of_format_1_opens_after_setup(logs, redis_url):
         "label_watch": [7.5, None, None],
     }
     history = pq.read_table(project.history, filters=[("item_id", "=", "c")]).to_pylist()
-    assert [(row["known_at"].hour, row["label_click"]) for row in history] == [(11, None), (12, 1)]
+    assert [(row["known_at"].hour, row["label_click"]) for row in history] == [(11, 0), (12, 1)]

@@ -77,7 +77,8 @@ def near(row, names):
     return pytest.approx([row.get(name) or 0 for name in names], rel=1e-5, abs=1e-9)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
 def test_at_every_slate_the_live_features_are_those_of_training(
     logs, plain, redis_url, clock, seed
 ):

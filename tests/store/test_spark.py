@@ -15,6 +15,18 @@ pytestmark = pytest.mark.slow
 
 pytest.importorskip("pyspark")
 
+# With so few rows, planning and compiling are nearly all of the time.
+QUICK = [
+    "sql.shuffle.partitions=1",
+    "sql.codegen.wholeStage=false",
+    "sql.codegen.factoryMode=NO_CODEGEN",
+    "sql.adaptive.enabled=false",
+    "sql.autoBroadcastJoinThreshold=-1",
+    "sql.constraintPropagation.enabled=false",
+    "sql.ui.explainMode=simple",
+    "python.sql.dataFrameDebugging.enabled=false",
+]
+
 
 @pytest.fixture
 def west_of_greenwich(monkeypatch):
@@ -29,8 +41,9 @@ def west_of_greenwich(monkeypatch):
 def test_spark_gives_the_same_training_set_and_online_values(logs, plain, redis_url, monkeypatch):
     monkeypatch.setattr(parts, "PART_ROWS", 70)
     monkeypatch.setenv("SLATERANK_SPARK_MASTER", "local[1]")
-    quick = "--conf spark.sql.shuffle.partitions=2 --conf spark.sql.codegen.wholeStage=false"
-    monkeypatch.setenv("PYSPARK_SUBMIT_ARGS", f"{quick} pyspark-shell")
+    quick = " ".join(f"--conf spark.{setting}" for setting in QUICK)
+    java = "--driver-java-options '-XX:TieredStopAtLevel=1 -XX:+UseSerialGC'"
+    monkeypatch.setenv("PYSPARK_SUBMIT_ARGS", f"{quick} {java} pyspark-shell")
     rows = logs.random_slates(0)
     change = {"item_id": "7", "event_timestamp": logs.at(100), "tags": [], "price": 2.5}
 

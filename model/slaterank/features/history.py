@@ -153,8 +153,8 @@ def counted(side: str, tasks: list[str], sums: Sequence[float]) -> dict[str, Any
     row: dict[str, Any] = {}
     for at, task in enumerate(tasks):
         count, weight, total = sums[3 * at : 3 * at + 3]
-        row[columns.count(side, task)] = round(count)
-        row[columns.rate(side, task)] = total / weight if round(count) and weight else None
+        row[columns.count(side, task)], is_known = round(count), round(count) and weight
+        row[columns.rate(side, task)] = float(np.float32(total / weight)) if is_known else None
     return row
 
 

@@ -62,7 +62,7 @@ def arrow_schema(schema: Schema, names: tuple[str, ...]) -> pa.Schema:
     """The key that some views share, and their features."""
     types = view_types(schema)
     features = [
-        (name, from_feast_to_pyarrow_type(dtype))
+        (name, pa.binary() if dtype == Bytes else from_feast_to_pyarrow_type(dtype))
         for view in names
         for name, dtype in types[view].items()
     ]

@@ -6,6 +6,7 @@ alone; the features are then taken from one file at a time.
 
 import copy
 import glob
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ from feast.infra.registry.base_registry import BaseRegistry
 from slaterank.columns import STAMP, USER
 from slaterank.database import connect, parts, scan
 from slaterank.store.feast_views import arrow_schema
-from slaterank.store.snapshot import FOR_EVER, Snapshot
+from slaterank.store.snapshot import Snapshot
 from slaterank.store.views import USER_HISTORY
 
 
@@ -65,24 +66,12 @@ class AsofOfflineStore(DuckDBOfflineStore):
         return AsofJob(views, feature_refs, entity_df, full_feature_names)
 
     @staticmethod
-    def pull_latest_from_table_or_query(
-        config: RepoConfig, data_source: DataSource, *args: Any, **kwargs: Any
-    ) -> RetrievalJob:
-        pull = DuckDBOfflineStore.pull_latest_from_table_or_query
-        if data_source.name != USER_HISTORY:
-            return pull(config, _as_glob(data_source, config), *args, **kwargs)
-        snapshot = _snapshot(_located(data_source, config))
-        files = snapshot.parts(USER_HISTORY)
-        latest = (rows for part in files for rows in snapshot.latest(USER_HISTORY, part))
-        whole = pa.concat_tables(_with_lists(snapshot, rows, FOR_EVER) for rows in latest)
-        return AsofJob([], [], whole, False)
+    def pull_latest_from_table_or_query(*args: Any, **kwargs: Any) -> RetrievalJob:
+        return _pulled(DuckDBOfflineStore.pull_latest_from_table_or_query, *args, **kwargs)
 
     @staticmethod
-    def pull_all_from_table_or_query(
-        config: RepoConfig, data_source: DataSource, *args: Any, **kwargs: Any
-    ) -> RetrievalJob:
-        pull = DuckDBOfflineStore.pull_all_from_table_or_query
-        return pull(config, _as_glob(data_source, config), *args, **kwargs)
+    def pull_all_from_table_or_query(*args: Any, **kwargs: Any) -> RetrievalJob:
+        return _pulled(DuckDBOfflineStore.pull_all_from_table_or_query, *args, **kwargs)
 
 
 class AsofJob(RetrievalJob):
@@ -151,6 +140,26 @@ class AsofJob(RetrievalJob):
         return [ref.removeprefix(prefix) for ref in self._refs if ref.startswith(prefix)]
 
 
+def _pulled(
+    pull: Callable[..., RetrievalJob],
+    config: RepoConfig,
+    data_source: DataSource,
+    join_key_columns: list[str],
+    feature_name_columns: list[str],
+    *args: Any,
+    **kwargs: Any,
+) -> RetrievalJob:
+    """What Feast's DuckDB store pulls; for users' history, with each row's lists."""
+    source = config, _as_glob(data_source, config), join_key_columns
+    if data_source.name != USER_HISTORY:
+        return pull(*source, feature_name_columns, *args, **kwargs)
+    snapshot = _snapshot(_located(data_source, config))
+    stored = pq.read_schema(snapshot.parts(USER_HISTORY)[0]).names[2:]
+    totals = pull(*source, stored, *args, **kwargs).to_arrow()
+    rows = _with_lists(snapshot, totals, totals[STAMP])
+    return AsofJob([], [], rows.select([USER, *feature_name_columns, STAMP]), False)
+
+
 def _files(view: FeatureView) -> list[Path]:
     assert isinstance(view.batch_source, FileSource)
     return parts(Path(view.batch_source.path))
@@ -165,12 +174,12 @@ def _features(
         return _in_force(db, view, names, entities, time)
     totals = _in_force(db, view, stored[1:], entities, time)
     totals = totals.append_column(USER, entities[USER].cast(pa.string()))
-    times = entities[time].cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.int64()).to_numpy()
-    return _with_lists(_snapshot(view.batch_source), totals, times)
+    return _with_lists(_snapshot(view.batch_source), totals, entities[time])
 
 
-def _with_lists(snapshot: Snapshot, totals: pa.Table, times: Any) -> pa.Table:
-    histories = snapshot.histories(totals, times)
+def _with_lists(snapshot: Snapshot, totals: pa.Table, moments: pa.ChunkedArray) -> pa.Table:
+    times = moments.cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.int64()).to_numpy()
+    histories = snapshot.histories(totals, times) if len(totals) else ()
     rows = [snapshot.rules.features(history) if history.items else {} for history in histories]
     for field in arrow_schema(snapshot.schema, (USER_HISTORY,)):
         if field.name not in totals.column_names:

@@ -83,7 +83,7 @@ def _reports(events: Iterable[dict[str, Any]]) -> Iterator[Report]:
     for (slate, user, shown, known, context, shows), own in groupby(events, _shared):
         rows = [Row(e["item_id"], e["position"], _labels(e)) for e in own]
         if known > shown:
-            zeros = [{task: v for task, v in row.outcomes.items() if not v} for row in rows]
+            zeros = [{task: 0.0 for task, v in row.outcomes.items() if v in (0, 1)} for row in rows]
             bare = [Row(row.item_id, row.position, z) for row, z in zip(rows, zeros, strict=True)]
             yield Report(slate, user, bare, shown, context, shows, posted=False)
             shows = False
