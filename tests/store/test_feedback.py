@@ -197,22 +197,22 @@ def test_posts_that_wait_together_share_one_commit(live, monkeypatch):
 
 
 def test_a_post_costs_the_same_and_takes_the_same_room_whatever_the_users_past(
-    live, online, redis_url, monkeypatch
+    project, live, online, redis_url, monkeypatch
 ):
     """The cost is counted in steps of SQLite's machine."""
-    connect, steps = SQLite.connect, []
+    steps = []
 
-    def counted(self):
+    def counted(self, connect=SQLite.connect):
         connection = connect(self)
         connection.set_progress_handler(lambda: steps.append(1), 1)
         return connection
 
     def cost(slate):
-        with monkeypatch.context() as patch:
+        with monkeypatch.context() as patch, LiveFeedback(project, redis_url) as own:
             patch.setattr(SQLite, "connect", counted)
             steps.clear()
-            live.post(shown(slate, "u", ["a", "b"]))
-            live.post(outcome(slate, "u", "a", click=1))
+            own.post(shown(slate, "u", ["a", "b"]))
+            own.post(outcome(slate, "u", "a", click=1))
         return len(steps)
 
     def slate(number):
@@ -224,7 +224,7 @@ def test_a_post_costs_the_same_and_takes_the_same_room_whatever_the_users_past(
     light = cost("light")
     live.store(map(slate, range(2000)))
     assert live.catch_up()
-    assert cost("heavy") <= 1.1 * light
+    assert 0 < cost("heavy") <= 1.1 * light
     assert online.user("u")["user_impressions"] == 20_008
     client = redis.from_url(redis_url)
     [key] = client.keys("*user_id*")
@@ -285,12 +285,13 @@ def test_a_click_is_the_newest_item_even_after_a_file_whose_times_lie_ahead(cloc
     assert (user["recent_items"], user["recent_click"][-1]) == (["y", "z", "c"], 1)
 
 
-def test_posts_are_applied_after_the_log_is_restored_from_a_backup(project, live, online):
+@pytest.mark.parametrize("restore", [shutil.copyfile, shutil.move])
+def test_posts_are_applied_after_a_backup_is_restored(project, live, online, tmp_path, restore):
     live.post(shown("backed up", "u", ["c"]))
-    backup = (project.feedback / "log.sqlite").read_bytes()
+    backup = shutil.copy(project.feedback / "log.sqlite", tmp_path)
     for number in range(3):
         live.post(shown(number, "u", ["d"]))
-    (project.feedback / "log.sqlite").write_bytes(backup)
+    restore(backup, project.feedback / "log.sqlite")
     assert live.post(shown("after", "u", ["e"])).applied
     assert online.user("u")["recent_items"][-1] == "e"
     assert logged_slates(project) == ["backed up", "after"]

@@ -119,7 +119,8 @@ def _retrieve(store: FeatureStore, refs: list[str], rows: DataFrame, key: str) -
     assert isinstance(job, SparkRetrievalJob)
     found = job.to_spark_df().withColumnRenamed(columns.STAMP, columns.SHOWN_AT)
     features = [ref.partition(":")[2] for ref in refs]
-    return rows.join(found, [key, columns.SHOWN_AT]).select(*rows.columns, *features)
+    joined = rows.join(found, [key, columns.SHOWN_AT]).select(*rows.columns, *features)
+    return joined.localCheckpoint()  # or each later step would plan and run the join again
 
 
 @contextmanager

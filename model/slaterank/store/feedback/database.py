@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from slaterank.errors import SlaterankError
 from slaterank.folder import Project
@@ -53,7 +53,7 @@ class SQLite:
     """Its bytes change only when its contents do, and between writes it is one whole file."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._own = path, threading.local()
 
     @property
     def exists(self) -> bool:
@@ -61,16 +61,16 @@ class SQLite:
 
     @contextmanager
     def session(self, *, writes: bool = False) -> Iterator[Session]:
-        """Each opens the file anew, which may have been restored from a backup meanwhile."""
         try:
             if writes and not self.exists:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 self.path.touch(0o600)  # SQLite gives its journal the same mode
-            with closing(self.connect()) as connection, connection:
+            with self._connection() as connection:
                 self._check(connection)
                 connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                 yield Session(connection, "?")
         except (sqlite3.Error, OSError) as error:
+            self._own.inode = None
             raise LogUnavailableError(
                 f"Cannot use the feedback log {self.path} ({error}): see that its disk has room."
             ) from None
@@ -81,7 +81,9 @@ class SQLite:
 
     def connect(self) -> sqlite3.Connection:
         """On macOS, only `fullfsync` gets data past the drive's cache."""
-        connection = sqlite3.connect(self.path, TIMEOUT_S, isolation_level=None)
+        connection = sqlite3.connect(
+            self.path, TIMEOUT_S, isolation_level=None, cached_statements=0
+        )
         for setting in "journal_mode = TRUNCATE", "fullfsync = ON", "secure_delete = ON":
             connection.execute(f"PRAGMA {setting}")
         return connection
@@ -89,6 +91,12 @@ class SQLite:
     def compact(self) -> None:
         with closing(self.connect()) as connection:
             connection.execute("VACUUM")
+
+    def _connection(self) -> sqlite3.Connection:
+        """This thread's, unless a backup has taken the file's place."""
+        if (inode := self.path.stat().st_ino) != getattr(self._own, "inode", None):
+            self._own.connection, self._own.inode = self.connect(), inode
+        return cast(sqlite3.Connection, self._own.connection)
 
     def _check(self, connection: sqlite3.Connection) -> None:
         [(version,)] = connection.execute("PRAGMA user_version")

@@ -7,6 +7,7 @@ import re
 import struct
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -29,8 +30,13 @@ _OWN_KEYS = rb":(state|types|displaced|changed_items|seal(:\{\d+\})?|progress(:\
 
 
 def entity_key(redis: Keyspace, join_key: str, entity: str) -> bytes:
+    return _entity_key(redis.project, join_key, entity)
+
+
+@lru_cache(4096)  # an update reads a row, and then writes it
+def _entity_key(project: str, join_key: str, entity: str) -> bytes:
     key = EntityKey(join_keys=[join_key], entity_values=[Value(string_val=entity)])
-    return _redis_key(redis.project, key)
+    return _redis_key(project, key)
 
 
 def hash_fields(view: str, features: list[str]) -> list[Any]:
