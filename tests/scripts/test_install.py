@@ -62,3 +62,13 @@ def test_a_mac_that_torch_does_not_support_is_told_so(tmp_path, processor, macos
     result = run("install-python.sh", tmp_path, programs)
     assert result.returncode == 1
     assert message in result.stderr
+
+
+def test_postgresql_is_installed_only_when_asked_for(tmp_path):
+    programs = {"id": "echo 0", "apt-get": APT.format(available="postgresql"), "redis-server": ""}
+    programs["java"] = "echo openjdk 21.0.1"
+    assert run("install-servers.sh", tmp_path, programs).returncode == 0
+    assert not (tmp_path / "installed").exists()
+    command = ["/bin/sh", SCRIPTS / "install-servers.sh", "postgresql"]
+    subprocess.run(command, cwd=tmp_path, env={"PATH": tmp_path}, capture_output=True)
+    assert (tmp_path / "installed").read_text() == "postgresql\n"
