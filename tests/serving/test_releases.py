@@ -15,6 +15,7 @@ import redis
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from slaterank.store.feedback.updates import Publication
 
 from slaterank.config.schema import Schema
 from slaterank.config.serve import Addresses

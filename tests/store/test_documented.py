@@ -12,6 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from slaterank.cli.feedback import app
+from slaterank.columns import EVENTS
 from slaterank.config import load_params
 from slaterank.pipeline.stages import Stage
 from slaterank.store.feedback.live import LiveFeedback
@@ -74,10 +75,10 @@ def test_plain_feast(project, redis_url):
 def test_feedback_reaches_redis_and_the_next_run(project, redis_url, plain):
     file = project.root / "today.csv"
     file.write_text("slate_id,user_id,item_id,shown_at,clicked\ns0,u17,c,2024-05-01 10:00,yes\n")
-    stored = CliRunner().invoke(app, [str(file)], catch_exceptions=False).output
+    stored = CliRunner().invoke(app, ["feedback", str(file)], catch_exceptions=False).output
     assert stored == "Stored 1 new rows of 1. The service takes them in once it runs.\n"
     features = serve(project, redis_url)
-    again = CliRunner().invoke(app, [str(file)], catch_exceptions=False).output
+    again = CliRunner().invoke(app, ["feedback", str(file)], catch_exceptions=False).output
     assert again == "Stored 0 new rows of 1. The online features have them.\n"
 
     before = features.user("u17")["user_impressions"]
@@ -88,7 +89,9 @@ def test_feedback_reaches_redis_and_the_next_run(project, redis_url, plain):
     assert (user["recent_items"][-2:], user["recent_click"][-2:]) == (["a", "b"], [1, 1])
 
     rerun(project)
-    assert plain(SnapshotFeatures(project).user("u17")) == plain(user)
+    offline, rules = SnapshotFeatures(project).user("u17"), Snapshot(project.root).rules
+    assert rules.of_row(offline).entries.tobytes() == rules.of_row(user).entries.tobytes()
+    assert plain(offline | {EVENTS: None}) == plain(user | {EVENTS: None})
     sent = pq.read_table(project.impressions, filters=[("item_id", "=", "a")])
     assert sent.select(["device", "label_watch"]).to_pylist() == [
         {"device": "phone", "label_watch": 38.5}
