@@ -80,7 +80,7 @@ class Logs:
         """A row is shown with no outcome, and has its own at `known_at`."""
         db.register("logged", self.table(rows))
         none = "shown_at AS known_at, 0::DOUBLE AS label_click, NULL::DOUBLE AS label_watch"
-        reports = f"""(SELECT *, true AS _shows, {hide} AND split <> 'train' AS hidden FROM (
+        reports = f"""(SELECT *, true AS _shows, {hide} AND split <> 'train' AS _hidden FROM (
             FROM logged UNION ALL SELECT * REPLACE ({none}) FROM logged WHERE known_at > shown_at
         ))"""
         events = merging.history(schema, reports, HistoryRules(schema).context)

@@ -49,6 +49,11 @@ def before(task: str) -> str:
     return f"before__{task}"
 
 
+def past(context: str) -> str:
+    """A context feature, as a history holds it."""
+    return f"context__{context}"
+
+
 def split(task: str) -> str:
     """The split of a task that has to wait for its outcomes."""
     return f"split__{task}"

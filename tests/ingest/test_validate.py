@@ -93,7 +93,7 @@ def test_the_users_own_expectations_fail_all_at_once(logs, csv, shop):
 
 @pytest.mark.parametrize("side", ["context", "user", "item"])
 def test_features_may_be_named_like_words_of_sql(logs, csv, shop, side):
-    names = ["order", "since", "user", "rows", "feature", "logged"]
+    names = ["order", "since", "user", "rows", "feature", "logged", "hidden", "listed", "visit"]
     logs.write("items.csv", "item_id,size\ni1,3\n")
     features = {"item": {"size": "number"}}
     features[side] = features.get(side, {}) | dict.fromkeys(names, "category")

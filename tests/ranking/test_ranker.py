@@ -189,7 +189,7 @@ def test_context_reaches_the_model(ranker, user, items):
 
 
 def test_a_slate_is_drawn_from_the_shortlist_within_the_cap(ranker, user, catalogue, items):
-    category = dict(zip(items, catalogue["category"].to_pylist(), strict=True))
+    category = dict(catalogue.select(["item_id", "category"]).to_pandas().to_numpy())
     slate = list(scores(ranker.rank(user, slate_size=4, max_per_category=2)))
     assert len(slate) == 4
     assert set(slate) <= set(scores(ranker.rank(user, top_k=50)))

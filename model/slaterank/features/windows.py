@@ -75,7 +75,7 @@ class Events:
         self._entries["liked"] = micros("liked_at")[self._last]
         self._entries["position"][1:] = own[columns.POSITION].to_numpy()
         for at, name in enumerate(rules.context):
-            self._entries["context"][1:, at] = context_hashes(own, name)
+            self._entries["context"][1:, at] = context_hashes(own, columns.past(name))
         self._shown, self._context = (self._entries[name].copy() for name in ("shown", "context"))
         # NumPy orders complex numbers by their real part first: here, by user and then by time.
         self._by_since = user + 1j * self._entries["since"]

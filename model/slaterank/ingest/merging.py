@@ -71,14 +71,14 @@ def history(schema: Schema, reports: str, context: list[str]) -> str:
     """SQL for each impression as it stood at each `known_at` when it changed, and as it was before.
 
     All but its outcomes is as first reported, `since`. It is `listed` once a report has shown it,
-    and `liked_at` is when a binary outcome was first positive. `hidden` outcomes stay unknown.
+    and `liked_at` is when a binary outcome was first positive. `_hidden` outcomes stay unknown.
     A visitor's history starts afresh in each `visit`, and takes no outcome after that has ended.
     """
     labels = [columns.label(task) for task in schema.tasks]
     binary = [columns.label(name) for name, task in schema.tasks.items() if task.kind == "binary"]
     liked = " OR ".join(f"{label} = 1" for label in binary) or "false"
     befores = {columns.before(task): columns.label(task) for task in schema.tasks}
-    first = ["shown_at", "position", columns.WEIGHT, *map(identifier, context)]
+    first = ["shown_at", "position", columns.WEIGHT, *map(columns.past, context)]
     changed = [f"{label} IS DISTINCT FROM {before}" for before, label in befores.items()]
     gap = f"to_minutes({schema.features.history.visit_minutes})"
     visitor = f"starts_with(user_id, '{columns.VISITOR}')"
@@ -98,10 +98,11 @@ def history(schema: Schema, reports: str, context: list[str]) -> str:
         )"""
     return f"""
         WITH _reports AS NOT MATERIALIZED (
-            SELECT * REPLACE (
+            SELECT {_KEYS}, shown_at, known_at, {columns.WEIGHT}, _shows, _hidden AS hidden,
                 coalesce(position, {UNPLACED})::SMALLINT AS position,
-                {", ".join(f"if(hidden, NULL, {label}) AS {label}" for label in labels)}
-            ) FROM {reports}
+                {"".join(f"{identifier(name)} AS {columns.past(name)}, " for name in context)}
+                {", ".join(f"if(_hidden, NULL, {label}) AS {label}" for label in labels)}
+            FROM {reports}
         ), _repeated AS (SELECT {_KEYS} FROM {reports} GROUP BY ALL HAVING count(*) > 1
         ), _states AS (
             SELECT {_KEYS}, known_at, hidden, known_at AS since, {", ".join([*first, *labels])},

@@ -61,7 +61,7 @@ def _placed(params: Params) -> str:
     hidden = "false" if params.split.by == "time" else held_out
     return f"""(
         SELECT r.* REPLACE (if(_shows, if(_sent, r.position, s.position), NULL) AS position),
-            {hidden} AS hidden
+            {hidden} AS _hidden
         FROM own r LEFT JOIN shown s USING (user_id, slate_id, item_id)
     )"""
 

@@ -39,18 +39,20 @@ class Perceptron(nn.Module):
     """Two layers of `dim` units over the concatenation of its inputs.
 
     Each input has its own share of the first layer, so one that is the same for a whole slate,
-    shaped [slates, 1, width], is multiplied once.
+    shaped [slates, 1, width], is multiplied once. With `skip`, that layer adds to the result too.
     """
 
-    def __init__(self, widths: Sequence[int], dim: int) -> None:
+    def __init__(self, widths: Sequence[int], dim: int, *, skip: bool = False) -> None:
         super().__init__()
+        self.skip = skip
         self.shares = nn.ModuleList(nn.Linear(w, dim, bias=i == 0) for i, w in enumerate(widths))
         self.output = nn.Linear(dim, dim)
 
     def forward(self, *inputs: Tensor) -> Tensor:
         first, *others = (share(x) for share, x in zip(self.shares, inputs, strict=True))
-        result: Tensor = self.output(sum(others, first).relu())
-        return result
+        hidden = sum(others, first)
+        result: Tensor = self.output(hidden.relu())
+        return result + hidden if self.skip else result
 
 
 def by_position(table: Tensor, length: int) -> Tensor:

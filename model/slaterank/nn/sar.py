@@ -17,7 +17,7 @@ class UserPath(nn.Module):
         super().__init__()
         self.plus = plus
         self.encoder = Perceptron([user_width], latent_dim)
-        self.decoder = Perceptron([user_width, latent_dim], dim)
+        self.decoder = Perceptron([user_width, latent_dim], dim, skip=plus)
 
     def user_latent(self, user: Tensor) -> Tensor:
         """Equation 11: l_u [slates, 1, latent_dim]"""
@@ -38,7 +38,8 @@ class SlatePath(nn.Module):
         super().__init__()
         self.plus = plus
         self.pooling = SLATE_ENCODERS[encoder](dim)
-        self.encoder = Perceptron([user_width, dim, *([fields] if plus else [])], latent_dim)
+        widths = [user_width, dim, *([fields] if plus else [])]
+        self.encoder = Perceptron(widths, latent_dim, skip=plus)
 
     def slate_latent(self, slate: Tensor, mask: Tensor, user: Tensor, target: Tensor) -> Tensor:
         """Equation 10: l_s [slates, items or 1, latent_dim]

@@ -27,7 +27,7 @@ def upgrade_snapshot(project: Project) -> None:
     with connect(project.state) as db:
         db.execute(f"""CREATE VIEW reports AS
             SELECT *, true AS _shows, NULL::DOUBLE AS {columns.WEIGHT},
-                {held_out} AND split <> '{columns.TRAIN}' AS hidden
+                {held_out} AND split <> '{columns.TRAIN}' AS _hidden
             FROM {scan(project.impressions)}""")
         history = merging.history(schema, "reports", HistoryRules(schema).context)
         write_parquet(db.sql(f"FROM ({history}) ORDER BY {merging.HISTORY_ORDER}"), project.history)

@@ -69,7 +69,7 @@ class Logged:
             shown,
             liked,
             position=row[columns.POSITION],
-            context=tuple(context_hash(row[name]) for name in self._rules.context),
+            context=tuple(context_hash(row[columns.past(n)]) for n in self._rules.context),
             outcomes=tuple(math.nan if label is None else label for label in labels),
             weight=row[columns.WEIGHT] or 1.0,
             listed=row["listed"],
