@@ -27,7 +27,6 @@ from slaterank.serving.releases import Releases
 from slaterank.serving.torchserve import traffic
 from slaterank.serving.torchserve.client import RANKING, Queue, TorchServe, Version, Worker
 from slaterank.store.in_memory import SnapshotFeatures
-from slaterank.store.publication import Publication
 from slaterank.store.redis.keyspace import Keyspace
 from slaterank.store.redis.online import OnlineFeatures
 from slaterank.store.redis.rows import ViewRows
