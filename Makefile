@@ -1,6 +1,8 @@
 # Each target first sets up whatever is missing. PYTHON and PORT may be given: make serve PORT=9000
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# Without bytecode, each of the many commands that the tests start would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PORT ?= 8080
 TWO := --numprocesses 2 --dist loadgroup
@@ -21,7 +23,7 @@ test: lint .venv/has-spark  ## lint, and all tests
 	@sh scripts/install-servers.sh postgresql
 	$(BIN)/pytest $(TWO) -m "not soak"
 
-soak: setup  ## ten minutes of fuzzing, and twenty kills under feedback
+soak: setup .venv/has-spark  ## the longest tests: fuzzing, kills and restarts
 	$(BIN)/pytest -s -m soak
 
 lint: setup  ## formatter, linter, type checker, import rules

@@ -9,9 +9,11 @@ from contextlib import suppress
 
 import pytest
 import redis
+from filelock import FileLock
 
 from slaterank import SlaterankError
 from slaterank.config import load_params
+from slaterank.folder import Project
 from slaterank.pipeline.stages import Stage
 from slaterank.project.presets import preset_text, replace_keys
 from slaterank.project.scaffold import create_project
@@ -52,9 +54,14 @@ def make_project(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def built_project(make_project):
+def built_project(make_project, tmp_path_factory, worker_id):
     """A project after all its stages, with the re-ranker. Tests share it: copy it to change it."""
-    return make_project(**{"model.rerank.enabled": True})
+    base = tmp_path_factory.getbasetemp()
+    link = (base if worker_id == "master" else base.parent) / "built"
+    with FileLock(link.with_suffix(".lock")):
+        if not link.exists():
+            link.symlink_to(make_project(**{"model.rerank.enabled": True}).root)
+    return Project(link.resolve())
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 import json
 import shutil
+from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -70,11 +71,12 @@ def test_feedback_changes_its_own_users_slate_and_nobody_elses(project):
         store, changes, SavedModel.load(project.saved_model), reranked=False
     )
     items = [f"a{number}" for number in range(200)]
-    own, other = (service.slate(user, items, {}) for user in ("u1", "u2"))
+    now = datetime.now(UTC)
+    own, other = (service.slate(user, items, {}, now) for user in ("u1", "u2"))
     row = {"slate_id": "new", "user_id": "u1", "shown_at": logs.instant(9.5), "clicked": 1}
     service.learn(pa.Table.from_pylist([row | {"item_id": item} for item in items]), end)
-    assert service.slate("u1", items, {}) != own
-    assert service.slate("u2", items, {}) == other
+    assert service.slate("u1", items, {}, now) != own
+    assert service.slate("u2", items, {}, now) == other
 
 
 def test_every_arm_serves_the_seven_days_and_a_rerun_keeps_the_models(project, monkeypatch):

@@ -104,7 +104,7 @@ def test_metarank_events_of_every_kind(logs):
     assert logs.rows("user_id", "item_id", "query", "label_click", "label_spend") == [
         ("u", "b", "hat", 0, None),
         ("u", "a", "hat", 1, 9),
-        ("visit", "a", None, 0, None),
+        ("~visitor:session:visit", "a", None, 0, None),
     ]
     assert logs.rows("colour", "price", side="item")[:2] == [(["red", "tan"], 5), (["red"], 4.5)]
     assert logs.rows("member", side="user") == ["true", None]

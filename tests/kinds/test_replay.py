@@ -20,7 +20,7 @@ def as_sent(rows, side):
     return json.loads(cells)
 
 
-@pytest.mark.parametrize("engine", ["duckdb", "spark"])
+@pytest.mark.parametrize("engine", ["duckdb", pytest.param("spark", marks=pytest.mark.soak)])
 def test_slates_score_as_offline_alone_and_among_500_others(
     shop, make_shop, engine, tmp_path, ten_ports
 ):

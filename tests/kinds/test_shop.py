@@ -120,3 +120,11 @@ def test_a_new_kind_from_one_file_trains_exports_and_serves_a_log_with_no_users(
         None, [*"abc"], candidate={"heading": [180, 1080, 90]}
     )
     assert [item.item_id for item in ranked.items] == [*"bca"]
+    frame = pd.DataFrame({"item_id": [*"ab"], "heading": [180, 0]})
+    assert Ranker.load(project.archive).score(frame).score.is_monotonic_increasing
+
+
+def test_a_time_that_is_none_is_named(shop):
+    frame = pd.DataFrame({"item_id": ["a"], "user_id": ["u1"], "time": ["soon"]})
+    with pytest.raises(SlaterankError, match="`time`"):
+        Ranker.load(shop.root).score(frame)

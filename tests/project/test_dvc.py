@@ -139,7 +139,7 @@ def test_removing_outputs_touches_nothing_of_the_users(shop):
     assert state() == before
 
 
-@pytest.mark.parametrize("queued", [False, True])
+@pytest.mark.parametrize("queued", [False, pytest.param(True, marks=pytest.mark.soak)])
 def test_an_experiment_in_a_copy_reads_the_rows_of_the_workspace(shop, queued):
     shop("git", "init", "--quiet")
     shop("git", "config", "user.name", "Test")

@@ -97,6 +97,7 @@ def test_feedback_that_cannot_be_stored_shows(service):
     service.wait_until(lambda: service.health() == 200)
 
 
+@pytest.mark.soak
 def test_serve_exits_if_its_workers_cannot_start_again(site):
     site.start()
     worker = psutil.Process(site.torchserve.live().workers[0].pid)

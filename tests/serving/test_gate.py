@@ -132,3 +132,11 @@ def test_clearly_worse_is_both_large_and_certain(added, refused):
     live = np.full(1000, 21.0)
     found = accuracy(False, np.zeros(1000), live + added, live, USERS)
     assert Comparison("watch", found).clearly_worse(TOLERANCE) is refused
+
+
+@pytest.mark.slow
+def test_a_task_that_waits_is_judged_on_its_own_test_rows(make_project, model):
+    project = make_project("dataset", **{"tasks.watch.within": "2d"})
+    assert "passes" in pass_gate(project, model, model, TOLERANCE)
+    with pytest.raises(WorseModelError, match=r"clearly worse \(watch MAE"):
+        pass_gate(project, model, altered(model, predictions=(1, 1e4)), TOLERANCE)

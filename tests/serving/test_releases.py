@@ -15,7 +15,6 @@ import redis
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
-from slaterank.store.feedback.updates import Publication
 
 from slaterank.config.schema import Schema
 from slaterank.config.serve import Addresses
@@ -27,6 +26,7 @@ from slaterank.serving.releases import Releases
 from slaterank.serving.torchserve import traffic
 from slaterank.serving.torchserve.client import RANKING, Queue, TorchServe, Version, Worker
 from slaterank.store.in_memory import SnapshotFeatures
+from slaterank.store.publication import Publication
 from slaterank.store.redis.keyspace import Keyspace
 from slaterank.store.redis.online import OnlineFeatures
 from slaterank.store.redis.rows import ViewRows
@@ -130,9 +130,9 @@ def fuse(monkeypatch):
         StandIn: "register scale set_live unregister predict",
         Path: "replace write_bytes",
         shutil: "copyfile rmtree",
-        ViewRows: "write",
+        ViewRows: "write put",
         Keyspace: "seal",
-        Publication: "record forget",
+        Publication: "record",
     }
     for owner, names in steps.items():
         for name in names.split():
@@ -160,7 +160,7 @@ def test_the_right_release_is_always_live(runs, fuse, plain, redis_url, tmp_path
             run = len(self.built) % len(runs)
             shutil.rmtree(self.project.root / "artifacts", ignore_errors=True)
             shutil.copytree(runs[run].root / "artifacts", self.project.root / "artifacts")
-            schema = Snapshot(self.project.root).queries.of.model_dump()
+            schema = Snapshot(self.project.root).schema.model_dump()
             self.built.append({"version": f"v{len(self.built)}", "kind": kind, "schema": schema})
             self.project.archive.parent.mkdir(exist_ok=True)
             self.project.archive.write_text(json.dumps(self.built[-1]))

@@ -74,6 +74,7 @@ def take_outputs(project, source):
         shutil.copytree(source.root / outputs, project.root / outputs)
 
 
+@pytest.mark.soak
 def test_restarts_and_kills_leave_the_right_release_live(site, successor):
     project = site.project
     site.start()
@@ -104,14 +105,23 @@ def test_restarts_and_kills_leave_the_right_release_live(site, successor):
     assert f"previous  {bad}" in site.run("status").stdout
 
 
-def test_a_restart_takes_a_good_new_archive_and_not_a_broken_one(site, successor, built_project):
-    project = site.project
+def test_a_restart_takes_a_good_new_archive_and_keeps_a_rollback(site, successor, built_project):
+    project, first = site.project, load_archive(successor.archive).version
     take_outputs(project, successor)
     site.start()
     take_outputs(project, built_project)
     site.restart()
     assert site.rank()["model_version"] == load_archive(built_project.archive).version
 
+    site.output("rollback")
+    site.restart()
+    assert site.rank()["model_version"] == first
+
+
+@pytest.mark.soak
+def test_a_restart_does_not_take_a_broken_archive(site):
+    site.start()
+    project = site.project
     (project.handlers / "handler.py").write_text("raise ValueError")
     build_archive(project.saved_model, project.handlers / "handler.py", project.archive)
     site.restart()

@@ -18,7 +18,7 @@ from slaterank.serving.health import read_metrics
 from slaterank.serving.torchserve.metrics import LATENCY_BOUNDS
 from slaterank.store.redis.connection import url_file
 from slaterank.store.redis.keyspace import Keyspace
-from slaterank.store.redis.rows import ViewRows
+from slaterank.store.redis.rows import Cursor, ViewRows
 
 pytestmark = pytest.mark.slow
 
@@ -78,6 +78,7 @@ def test_rank_prints_the_answer(service):
     assert [item["item_id"] for item in answer["items"]] == ["007", "é b"]
     assert len(json.loads(service.output("rank", user, "--slate-size", "4"))["items"]) == 4
     assert "top_k" in service.refusal("rank", user, "--top-k", "-1")
+    assert "`time`" in service.refusal("rank", "", "--session", "s9", "--time", "soon")
 
 
 def test_a_rotated_token_replaces_the_old_one(service):
@@ -150,14 +151,14 @@ def test_a_new_item_is_ranked_with_no_deployment(service):
     row = {"item_id": "fresh", "event_timestamp": datetime.now(UTC), "length_words": 500.0}
     redis = Keyspace(url_file(service.project).read_text())
     row |= {"category": "new", "publisher": "new", "tags": ["new"]}
-    view.write(redis, pa.Table.from_pylist([row]))
+    view.write(redis, pa.Table.from_pylist([row]), Cursor("", 0))
     service.wait_until(lambda: len(set(scores().values())) == 2)
 
 
 def test_bad_feedback_is_a_400(service):
     response = service.post({"events": [{"slate_id": "s"}]}, "slaterank_feedback")
     assert response.status == 400
-    assert "user_id" in response.json()["error"]
+    assert "item_id" in response.json()["error"]
 
 
 def test_one_project_is_served_once(service):

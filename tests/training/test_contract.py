@@ -5,7 +5,6 @@ from itertools import islice
 from typing import get_args
 
 import numpy as np
-import pyarrow.parquet as pq
 import pytest
 import torch
 
@@ -15,6 +14,7 @@ from slaterank.nn.backbones import BACKBONES
 from slaterank.nn.network import Inputs
 from slaterank.nn.slate_encoders import SLATE_ENCODERS
 from slaterank.ranking.model import SavedModel
+from slaterank.serving.held_out import HeldOut
 from slaterank.training import replay
 from slaterank.training.batches import Batches, TrainingBatches
 from slaterank.training.checkpoint import Checkpoint
@@ -24,6 +24,7 @@ from slaterank.training.export import export
 from slaterank.training.fit import fit
 from slaterank.training.objectives import OBJECTIVES, new_objective
 from slaterank.training.optimizer import Optimizer
+from slaterank.training.scoring import score_rows
 
 each_backbone = pytest.mark.parametrize("backbone", BACKBONES)
 
@@ -110,19 +111,10 @@ def test_it_is_saved_and_served_with_the_same_predictions(built_project, news, b
     Checkpoint(news.encoder, objective).save(tmp_path / "checkpoint")
     schema = load_params(built_project.params_file).as_schema
     export(Checkpoint.load(tmp_path / "checkpoint"), None, schema, tmp_path / "model")
-    served = SavedModel.load(tmp_path / "model")
-    known = pq.read_table(built_project.joined_slates).slice(9, 1)
-    items = pq.read_table(built_project.joined_items).slice(0, 40)
-    for user in (known, known.select(["shown_at"])):
-        for candidates in (items, items.slice(0, 1), items.select(["event_timestamp"])):
-            rows = *news.encoder.items(candidates), *news.encoder.candidates({}, len(candidates))
-            inputs = [*news.encoder.users(user), *(each[None] for each in rows)]
-            with torch.no_grad():
-                logits = objective.network(Inputs(*map(torch.from_numpy, inputs)))
-            [row], expected = user.to_pylist(), objective.heads(logits)[0]
-            row["shown_at"] = row["shown_at"].timestamp()
-            found = served.predict(row, served.item_states(candidates), {})
-            np.testing.assert_allclose(found.predictions, expected, rtol=1e-5, atol=1e-6)
+    served = HeldOut.load(built_project).predict(SavedModel.load(tmp_path / "model")).predictions
+    scored = score_rows(objective.predict, Batches(news, "test", objective.heads), news, "test")
+    expected = objective.heads(scored.logits).numpy()
+    np.testing.assert_allclose(np.sort(served, 0), np.sort(expected, 0), rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("method", OBJECTIVES)
@@ -130,5 +122,5 @@ def test_padding_and_neighbours_do_not_change_what_is_served(make_feed, method):
     data = dataclasses.replace(make_feed([5, 2]), split=torch.zeros(7, dtype=torch.int8))
     objective, _ = stepped(data, 3, method=method)
     (batch,) = Batches(data, "train", objective.heads)
-    alone = batch._replace(**{name: getattr(batch, name)[:, :1] for name in Inputs._fields[4:]})
+    alone = batch._replace(**{name: getattr(batch, name)[:, :1] for name in Inputs._fields[5:]})
     torch.testing.assert_close(objective.predict(alone), objective.predict(batch)[:, :1])

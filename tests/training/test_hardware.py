@@ -39,7 +39,9 @@ def weights(data, model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("settings", [{}, {"threads": 2}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{}, pytest.param({"threads": 2}, marks=pytest.mark.soak)], ids=str
+)
 def test_a_busy_machine_trains_the_same_model(make_feed, settings):
     data, model = make_feed([20] * 15_000), Model(epochs=1, **settings)
     torch.set_num_threads(2)

@@ -37,7 +37,8 @@ def relabelled(clean, folder, change):
     change(labels, table[columns.SPLIT].to_numpy())
     column = pa.array(labels, from_pandas=True)
     pq.write_table(table.set_column(table.column_names.index(WATCH), WATCH, column), piece)
-    write_dataset(project, fit_encoder(project, load_params(project.params_file)))
+    params = load_params(project.params_file)
+    write_dataset(project, params, fit_encoder(project, params))
     return project
 
 

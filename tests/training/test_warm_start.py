@@ -52,8 +52,11 @@ def test_the_new_model_starts_by_predicting_what_the_last_one_did(built_project,
     def logits(checkpoint, user):
         user = checkpoint.encoder.one_user({"user_id": user, "tenure_days": 40.0, "shown_at": 0})
         rows = *checkpoint.encoder.items(items), *checkpoint.encoder.candidates({}, len(items))
-        inputs = [*user, *(each[None] for each in rows)]
-        return checkpoint.objective.network(Inputs(*map(torch.from_numpy, inputs)))
+        network, layout = checkpoint.objective.network, checkpoint.encoder.layout
+        past = torch.ones(1, network.crosses.of_slate), torch.zeros(1, layout.recent, 2).int()
+        inputs = [*map(torch.from_numpy, user), *past, torch.zeros(1, layout.recent, 2)]
+        inputs += [torch.from_numpy(each[None]) for each in rows]
+        return network(Inputs(*inputs, torch.ones(1, len(items), network.crosses.of_item)))
 
     for user in (last.encoder.user[0].vocabulary[0], newcomer):
         torch.testing.assert_close(logits(start, user), logits(last, user))

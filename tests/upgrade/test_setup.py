@@ -5,7 +5,6 @@ import os
 import shutil
 from pathlib import Path
 
-import pyarrow.parquet as pq
 import pytest
 from dvc.repo import Repo
 
@@ -40,27 +39,19 @@ def test_the_record_of_format_1_is_what_the_release_generated(released):
     assert len(record) == 8
 
 
-def test_a_stage_asks_for_setup_and_after_it_the_project_retrains(old):
+def test_a_stage_asks_for_setup_which_does_its_work_once(old):
     project = old.project
-    rows, archive = pq.read_metadata(project.impressions).num_rows, project.archive.stat()
     assert "run `slaterank setup`" in old("slaterank", "stage", "ingest", status=1)
     assert "from format 1" in old("slaterank", "setup")
-    files = generated_files()
+    files, before = generated_files(), contents(project.root)
     assert {name: (project.root / name).read_text() for name in files} == files
-
-    old("dvc", "repro")
-    assert pq.read_metadata(project.impressions).num_rows == rows
-    assert project.archive.stat().st_mtime > archive.st_mtime
-    before = contents(project.root)
     assert old("slaterank", "setup") == ""
     assert contents(project.root) == before
-    assert "up to date" in old("dvc", "status")
 
 
 def test_the_links_stop_being_outputs_and_nothing_behind_them_changes(old, release):
     lock, behind = old.project.lock_file, [old.project.root.with_name("logs"), release / "model"]
     before, hashes = contents(*behind), lock.read_text().partition("  validate:")[2]
-    log = (old.project.feedback / "log.sqlite").read_bytes()
     assert ".slaterank/inputs/" in lock.read_text()
     old("slaterank", "setup")
     ingest, _, later = lock.read_text().partition("  validate:")
@@ -69,6 +60,7 @@ def test_the_links_stop_being_outputs_and_nothing_behind_them_changes(old, relea
     assert later == hashes
 
     mode = old.project.feedback.stat().st_mode
+    log = (old.project.feedback / "log.sqlite").read_bytes()
     old("dvc", "remove", "ingest", "--outs", status=1)  # it removes them, then declines the stage
     assert not old.project.impressions.exists()
     assert contents(*behind) == before

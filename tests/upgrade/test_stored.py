@@ -63,7 +63,9 @@ def test_they_serve_the_same_scores_after_setup_and_retrain(
     with serving(old, ten_ports()):
         assert scores(old) == pytest.approx(before)
         send(old, "second")
+        rows = len(pd.read_parquet(project.impressions))
         old("dvc", "repro")
+        assert len(pd.read_parquet(project.impressions)) == rows + 2
         assert "is live" in old("slaterank", "deploy", "--force")
         assert scores(old) != pytest.approx(before)
         old("slaterank", "rollback")

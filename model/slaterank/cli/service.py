@@ -75,11 +75,14 @@ def token(
 
 @app.command(epilog="""Example: slaterank rank u17 a b c --context '{"device": "phone"}'""")
 def rank(
-    user: Annotated[str, typer.Argument(help="The user's id.")],
+    user: Annotated[str, typer.Argument(help="The user's id, or '' for a visitor.")],
     items: Annotated[
         list[str] | None, typer.Argument(help="The candidates. By default, the whole catalogue.")
     ] = None,
     context: Annotated[str, typer.Option(help="Context features, as a JSON object.")] = "{}",
+    candidate: Annotated[str, typer.Option(help="Candidate features, as JSON lists.")] = "{}",
+    session: Annotated[str | None, typer.Option(help="A visitor's session.")] = None,
+    time: Annotated[str | None, typer.Option(help="The moment of the request.")] = None,
     top_k: Annotated[int, typer.Option(help="How many items to return.")] = 50,
     slate_size: Annotated[int | None, typer.Option(help="Re-rank into a slate this long.")] = None,
     max_per_category: Annotated[
@@ -87,10 +90,14 @@ def rank(
     ] = None,
 ) -> None:
     """Ask the running service for a ranking, and print its answer as JSON."""
+    request: dict[str, object] = {"user_id": user, "session_id": session, "time": time}
+    request["item_ids"] = items or None
     try:
-        request = {"user_id": user, "item_ids": items or None, "context": json.loads(context)}
+        request |= {"context": json.loads(context), "candidate": json.loads(candidate)}
     except ValueError:
-        raise SlaterankError('Write --context as JSON, such as {"device": "phone"}.') from None
+        raise SlaterankError(
+            'Write --context and --candidate as JSON, such as {"device": "phone"}.'
+        ) from None
     request |= {"top_k": top_k, "slate_size": slate_size, "max_per_category": max_per_category}
     _print_ranking(_state().torchserve().predict(request))
 

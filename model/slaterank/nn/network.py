@@ -80,7 +80,7 @@ class Network(nn.Module):
         self.backbone = BACKBONES[model.backbone](shape)
         numbers = self.pair_floats.inputs
         self.direct = nn.Parameter(torch.zeros(numbers, sum(layout.outputs))) if numbers else None
-        self.base = nn.Buffer(base_logits(layout.outcomes))
+        self.base = nn.Parameter(base_logits(layout.outcomes), requires_grad=False)
         self.heads = Heads(layout.outcomes)
 
     def user_side(

@@ -60,6 +60,8 @@ def crowding(slate: Tensor, mask: Tensor, target: Tensor) -> Tensor:
 
     Attention averages, and so cannot tell one similar neighbour from five. This sum of cosines can.
     """
+    usual = slate.mean((0, 1))  # what all items have in common makes no two of them alike
+    slate, target = slate - usual, target - usual
     total = (normalize(slate, dim=-1) * mask[..., None, None]).sum(1, keepdim=True)
     return (normalize(target, dim=-1) * total).sum(-1) / mask.sum(1).sqrt()[:, None, None]
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from slaterank.columns import VISITOR
 from slaterank.config.model import Rerank
 from slaterank.config.schema import Schema
 from slaterank.errors import SlaterankError
@@ -68,6 +69,12 @@ class SavedModel:
     def score_weights(self) -> dict[str, float]:
         declared = self.schema.score_weights
         return {o.name: o.score_weight(declared[o.name]) for o in self.encoder.outcomes}
+
+    @property
+    def has_users(self) -> bool:
+        """Whether training met anyone who was signed in."""
+        ids = self.encoder.user[0]
+        return not isinstance(ids, Id) or ids.vocabulary != [VISITOR]
 
     def knows_user(self, user_id: str) -> bool:
         ids = self.encoder.user[0]

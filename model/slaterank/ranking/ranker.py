@@ -18,7 +18,6 @@ from slaterank.columns import ITEM, ONE_VISIT, SHOWN_AT, USER, VISITOR, predicti
 from slaterank.errors import SlaterankError
 from slaterank.features.history import History, context_hash
 from slaterank.features.kinds import category_of
-from slaterank.features.kinds.time import seconds_of
 from slaterank.features.messages import FeatureReader, Id, RequestError, TooLargeError
 from slaterank.features.past import Past, past_of
 from slaterank.features.source import FeatureSource, FeaturesUnavailableError, Row
@@ -125,7 +124,7 @@ class Ranker:
         """
         if ITEM not in frame or frame[ITEM].isna().any():
             raise SlaterankError(f"The frame needs a column `{ITEM}` with no empty cell.")
-        if USER not in frame and "session_id" not in frame:
+        if USER not in frame and "session_id" not in frame and self.model.has_users:
             raise SlaterankError(f"The frame needs a column `{USER}`, which is empty for visitors.")
         features, now = self.model.schema.features, clock.time()
         keys = [
@@ -137,7 +136,8 @@ class Ranker:
         rows = self._catalogue.rows(ids.tolist())
         sent = {name: msgspec.json.decode(given[name].to_json(**_AS_JSON)) for name in offered}
         candidates = self._reader.many("candidate", sent)
-        asked = given[keys].to_json(**_AS_JSON, lines=True).split("\n")[: len(frame)]
+        lines = given[keys].assign(_=0).to_json(**_AS_JSON, lines=True)  # one for each row
+        asked = lines.split("\n")[: len(frame)]
         values = np.empty((len(frame), 1 + len(self.model.tasks)), np.float32)
         for record, at in given.groupby(np.array(asked)).indices.items():
             cells = msgspec.json.decode(str(record))
@@ -145,7 +145,7 @@ class Ranker:
             context = {name: cells[name] for name in features.context if name in cells}
             when = "time" not in context and cells.get("time")
             user = {**(self.features.user(key) or {}), **self._reader.one("context", context)}
-            user |= {USER: key, SHOWN_AT: seconds_of(when) if when else now}
+            user |= {USER: key, SHOWN_AT: Request(time=when or now).seconds}
             scores, predictions, _ = self._predict(
                 user, ids[at].tolist(), rows[at], _taken(candidates, at)
             )

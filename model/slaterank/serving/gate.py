@@ -66,11 +66,12 @@ def pass_gate(project: Project, live: SavedModel, new: SavedModel, tolerance: fl
             yield Comparison(task, accuracy(binary, outcomes[seen], own, rival, users[seen]))
 
     worth = _worth(held, new if any(new.score_weights.values()) else live)
-    merged = (concordance(worth, model.scores, users) for model in (after, before))
+    whole = held.are_tested()
+    merged = (concordance(worth, model.scores[whole], users[whole]) for model in (after, before))
     comparisons = [*tasks(), Comparison("the score's", Accuracy("concordance", *merged))]
     reasons = [str(found) for found in comparisons if found.clearly_worse(tolerance)]
-    as_before = concordance(_worth(held, live), after.scores, users).interval(LEAST_USERS)
-    if as_before.high < CHANCE:
+    as_before = concordance(_worth(held, live), after.scores[whole], users[whole])
+    if as_before.interval(LEAST_USERS).high < CHANCE:
         reasons.append(
             f"by the live model's score weights it ranks below chance, at {as_before.value:.4f}, "
             "as if a `score_weight` had changed its sign"
@@ -82,8 +83,8 @@ def pass_gate(project: Project, live: SavedModel, new: SavedModel, tolerance: fl
 
 
 def _worth(held: HeldOut, model: SavedModel) -> Array:
-    """[rows]: the outcomes, merged as the model merges its predictions."""
+    """[test rows]: the outcomes, merged as the model merges its predictions."""
     worth = np.zeros(len(held.rows))
     for task in held.tasks_of(model):
         worth += model.score_weights[task] * np.nan_to_num(held.outcomes(task))
-    return worth
+    return np.asarray(worth[held.are_tested()])

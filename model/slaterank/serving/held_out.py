@@ -42,11 +42,24 @@ class HeldOut:
                 "judge the new model on: run `dvc repro`, or deploy with `--force`."
             )
         slates, impressions = (scan(*found) for found in files)
-        tested = f"(FROM {impressions} WHERE split = '{columns.TEST}')"
+        splits = [columns.SPLIT, *map(columns.split, schema.delayed)]
+        tested = f"(FROM {impressions} WHERE '{columns.TEST}' IN ({', '.join(splits)}))"
+        judged = [
+            f"split = '{columns.TEST}'",
+            *(
+                f"{columns.split(task)} = '{columns.TEST}' AND {columns.label(task)} IS NOT NULL"
+                for task in schema.delayed
+            ),
+        ]
+        latest = " UNION ".join(
+            f"""(SELECT slate_id FROM {impressions} WHERE {rows}
+            GROUP BY slate_id ORDER BY max(shown_at) DESC, slate_id LIMIT {SLATES})"""
+            for rows in judged
+        )
         with connect(project.state) as db:
             db.execute(f"""
                 CREATE TABLE chosen AS SELECT slate_id, count(*) AS "gate rows" FROM {tested}
-                GROUP BY slate_id ORDER BY max(shown_at) DESC, slate_id LIMIT {SLATES}
+                SEMI JOIN ({latest}) USING (slate_id) GROUP BY slate_id
             """)
             queries = (
                 f"FROM {slates} JOIN chosen USING (slate_id) ORDER BY slate_id",
@@ -69,9 +82,15 @@ class HeldOut:
         """[rows]"""
         return number_users(*(self.rows[key].to_numpy() for key in (columns.USER, columns.SLATE)))
 
+    def are_tested(self, task: str = "") -> Array:
+        """[rows]. A task that waits for its outcomes has test rows of its own."""
+        split = columns.split(task) if task in self.schema.delayed else columns.SPLIT
+        return np.asarray(self.rows[split].to_numpy() == columns.TEST)
+
     def outcomes(self, task: str) -> Array:
-        """[rows]; NaN where not observed. An absurd one is capped, lest it drown the others."""
+        """[rows]; NaN unless held out. An absurd one is capped, lest it drown the others."""
         found: Array = self.rows[columns.label(task)].to_numpy().astype(np.float64)
+        found[~self.are_tested(task)] = np.nan
         sizes = np.abs(found[np.abs(found) > 0])
         most = ABSURD * float(np.median(sizes)) if len(sizes) else 0
         return found.clip(-most, most)
