@@ -28,7 +28,9 @@ class Comparisons(nn.Module):
         self.vectors = [pair for pair in across("vector") if pair[1].size == pair[3].size]
         self.instants = [(n, span) for n, side in enumerate(sides) for span in side.of("instant")]
         self.now = layout.user.of("now")
-        self.count = 2 * len(self.texts) + len(self.vectors) + len(self.instants)
+        self.sent = slice(layout.candidate.compared, None) if layout.candidate.numbers else None
+        likenesses = 2 * len(self.texts) + len(self.vectors)
+        self.count = likenesses * (2 if self.sent else 1) + len(self.instants)
 
     def forward(self, *floats: Tensor) -> list[Tensor]:
         """The floats of the user [slates, 1, ...], the items and the candidates [slates, items,
@@ -40,6 +42,9 @@ class Comparisons(nn.Module):
         for one, first, other, second in self.vectors:
             products = floats[one][..., first.place] * floats[other][..., second.place]
             found.append(3 * products.sum(-1, keepdim=True))
+        if self.sent and found:  # with no retrieval score, a likeness has to say more
+            lacking = floats[2][..., self.sent].isnan().float().mean(-1, keepdim=True)
+            found += [each * lacking for each in found]
         for side, span in self.instants:
             hours = 24 * (floats[0][..., self.now[0].place] - floats[side][..., span.place])
             found.append(((hours.asinh() - span.center) / span.scale).clamp(-LIMIT, LIMIT))

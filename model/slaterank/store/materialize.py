@@ -22,7 +22,7 @@ from slaterank.store.feedback.users import (
     update_of,
     with_news,
 )
-from slaterank.store.publication import Publication, filling, publish
+from slaterank.store.publication import Publication, filling, note_published, publish
 from slaterank.store.redis.connection import REDIS_ERRORS, URL_VARIABLE, describe
 from slaterank.store.redis.keyspace import Keyspace
 from slaterank.store.redis.rows import DISPLACED_SECONDS, Cursor, marks
@@ -37,6 +37,7 @@ def materialize(project: Project, snapshot: Snapshot, redis_url: str) -> None:
         redis.claim(project.root.resolve().name)
         with filling(project), redis.lease():
             fill(project, Publication(publish(project, snapshot), redis, log))
+            note_published(project, snapshot)
     except REDIS_ERRORS as error:
         raise SlaterankError(
             f"Redis at {describe(redis_url)} did not take the features ({str(error).rstrip('.')}): "

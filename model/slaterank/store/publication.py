@@ -10,7 +10,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from slaterank.folder import Project
@@ -43,16 +43,19 @@ def publish(project: Project, snapshot: Snapshot) -> Snapshot:
     current = _current(project)
     folder = current.parent
     copy = snapshot.copy_into(folder / uuid.uuid4().hex, _share)
-    origin = snapshot.root / _ORIGIN
-    (copy.root / _ORIGIN).write_text(
-        origin.read_text() if snapshot == published(project) else snapshot.root.name
-    )
+    with suppress(FileNotFoundError):
+        shutil.copyfile(snapshot.root / _ORIGIN, copy.root / _ORIGIN)
     link = folder / f"{copy.root.name}.link"
     link.symlink_to(copy.root.name)
     link.replace(current)
     for other in set(folder.iterdir()) - {copy.root, current}:
         shutil.rmtree(other, ignore_errors=True)
     return copy
+
+
+def note_published(project: Project, snapshot: Snapshot) -> None:
+    """Only once Redis has all of it, so that what was cut short is done again."""
+    (_current(project) / _ORIGIN).write_text(snapshot.root.name)
 
 
 def is_published(project: Project, snapshot: Snapshot) -> bool:

@@ -22,7 +22,7 @@ CHUNK_ROWS = 131_072  # gathered at once and then cut into batches, which spread
 SCORING_ROWS = 8192
 MIN_STEPS, MIN_BATCH_ROWS = 50, 32
 MAX_NEW_SHARE = 0.8
-CANDIDATE_DROPOUT = 0.05  # of slates, since a request may come with no candidate features
+CANDIDATE_DROPOUT = 0.1  # of slates, since a request may come with no candidate features
 VALUE_DROPOUT = 0.005  # hides any value now and then, so that every unknown row is trained
 
 
