@@ -24,6 +24,7 @@ model:
   slate_encoder: attention   # sum, lstm, attention or transformer
   embedding_dim: 32
   latent_dim: 16
+  hidden: [128, 64]
   similarity_weight: 1.0     # the paper's lambda
   slate_prediction_weight: 0.4
   position_bias: false       # these slates were cut from ratings, and never shown
