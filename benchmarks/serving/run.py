@@ -100,7 +100,7 @@ class Bench:
             self.torchserve.unregister(name, self.torchserve.live(name).model_version)
 
     def require_agreement(self, names: list[str]) -> None:
-        [body] = self.bodies(50, 1)
+        body = self.bodies(50, 1)[0] | {"time": time.time()}
         ours, *others = (
             {
                 item["item_id"]: item["score"]

@@ -19,7 +19,7 @@ from slaterank.training.fit import fit
 from slaterank.training.objectives import new_objective
 from slaterank.training.scoring import score_rows
 
-MODEL = Model(backbone="deepfm", embedding_dim=16, hidden=[128, 64], position_bias=False)
+MODEL = Model(backbone="deepfm", hidden=[128, 64], batch_size=2048, position_bias=False)
 
 
 def eight_fields(project):

@@ -65,12 +65,10 @@ def fit_encoder(project: Project, params: Params, earlier: Encoder | None = None
     category, grouping = category_of(params), {f.column for f in counted_groupings(params)}
     crossed = {f.column: min(f.codes, MOST_KEYS) for f in item if f.column in grouping}
     crosses = CrossLayout([1, *crossed.values()], len(HistoryRules(params).context))
-    if (
-        earlier
-        and earlier.crosses
-        and (earlier.crossed, earlier.layout.outputs) == (crossed, [o.outputs for o in outcomes])
-    ):
-        crosses = earlier.crosses if earlier.crosses.context == crosses.context else crosses
+    if earlier and (kept := earlier.crosses):
+        shape = crossed, crosses.context, [outcome.outputs for outcome in outcomes]
+        if (earlier.crossed, kept.context, earlier.layout.outputs) == shape:
+            crosses = kept
     return Encoder(
         user=_placed(user),
         item=_placed(item),

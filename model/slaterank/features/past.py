@@ -51,9 +51,8 @@ class Describer:
         keys = [np.zeros((len(items), 1), np.int32)]
         for column, width in encoder.crossed.items():
             keys.append(np.zeros((len(items), width), np.int32))
-            for row, value in enumerate(
-                items[column].to_pylist() if column in items.column_names else []
-            ):
+            values = items[column].to_pylist() if column in items.column_names else []
+            for row, value in enumerate(values):
                 members = value[:width] if isinstance(value, list) else [value]
                 keys[-1][row, : len(members)] = [self._key(member) for member in members]
         slots = [0, sum(layout.item.widths[: layout.category])] if layout.category else [0]

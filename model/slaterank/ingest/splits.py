@@ -28,10 +28,8 @@ def split_after_feedback(db: duckdb.DuckDBPyConnection, params: Params) -> str:
     """
     if params.split.by != "time":
         return f"coalesce(split, '{columns.TRAIN}')"
-    split, logged = (
-        _by_time(db, params.split, "slates"),
-        "(FROM merged WHERE _logged AND position = 0)",
-    )
+    split = _by_time(db, params.split, "slates")
+    logged = "(FROM merged WHERE _logged AND position = 0)"
     if not db.sql("FROM merged WHERE _fed LIMIT 1").fetchall():
         return split
     needed = [n for n, task in params.tasks.items() if not task.given and n not in params.delayed]

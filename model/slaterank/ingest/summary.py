@@ -45,6 +45,10 @@ def _note_changes(intake: Intake, impressions: int) -> None:
         expected = observable(intake.params, name)
         unobserved = count(f"impressions WHERE {expected} AND {label} IS NULL")
         note(unobserved, f"impressions have no outcome for `{name}`, which skips them")
-        if task.given:
+        if task.within:
+            late = f"""merged SEMI JOIN (FROM reports WHERE {label} <> 0)
+                USING (user_id, slate_id, item_id) WHERE coalesce({label}, 0) = 0"""
+            note(count(late), f"outcomes of `{name}` label nothing: they came after its `within`")
+        if task.given and not intake.params.tasks[task.given].within:
             stray = count(f"merged WHERE {columns.label(task.given)} = 0 AND {label} <> 0")
             note(stray, f"outcomes of `{name}` were logged without `{task.given}`")

@@ -33,10 +33,8 @@ class Catalogue:
         self._lock = threading.Lock()
         self._rows: dict[str, int] = {}
         self._slots = np.zeros((SLOTS, 2), np.intp)  # the hash and row of the last id to land there
-        unknown, self._describe = (
-            pa.table({ITEM: pa.nulls(1, pa.string())}),
-            Describer(model.encoder),
-        )
+        unknown = pa.table({ITEM: pa.nulls(1, pa.string())})
+        self._describe = Describer(model.encoder)
         self._states, self._traits = model.item_states(unknown), self._describe(unknown)
         self._counter_row: dict[str | None, int] = {None: 0}  # of items and of groups
         self._counters = np.zeros((1, len(COUNTERS)))

@@ -79,11 +79,8 @@ class Rollout:
         """Go back to the release before the live one, and return its version."""
         self._adopt()
         with self._settling():
-            live, previous, record = (
-                self.releases.live,
-                self.releases.previous,
-                self.releases.read(),
-            )
+            live, previous = self.releases.live, self.releases.previous
+            record = self.releases.read()
             if not live or not previous:
                 raise SlaterankError("There is no earlier version to go back to.")
             if self.traffic.version == previous.version and previous.version in record.out:

@@ -38,14 +38,14 @@ class Pasts:
         self._encoder, self._rules = encoder, HistoryRules(schema)
         self._groupings = counted_groupings(schema)
         none = pa.table({columns.ITEM: pa.nulls(1, pa.string())})
-        self._traits = Describer(encoder)(
-            pa.concat_tables([none, profiles], promote_options="default")
-        )
+        rows = pa.concat_tables([none, profiles], promote_options="default")
+        self._traits = Describer(encoder)(rows)
+        self._stamps = np.append(0, profiles[columns.STAMP].cast(pa.int64()))
+
+        # Each item's first and last row. The last entry, row 0, is for items that have none.
         ids = profiles[columns.ITEM].combine_chunks().dictionary_encode()
         firsts = 1 + np.flatnonzero(np.diff(ids.indices.to_numpy(), prepend=-1))
-        self._ids = ids.dictionary
-        self._stamps = np.append(0, profiles[columns.STAMP].cast(pa.int64()))
-        self._first = np.append(firsts, 0)
+        self._ids, self._first = ids.dictionary, np.append(firsts, 0)
         self._last = np.append(firsts[1:] - 1, [len(profiles), 0])
 
     def __call__(
@@ -60,10 +60,8 @@ class Pasts:
         for at, name in enumerate(rules.context):
             context[:, at] = context_hashes(slates, name)
         listed = np.append(pc.index_in(events.item_ids, self._ids).fill_null(-1), -1)
-        id_codes = (
-            Side(self._encoder.item[:1]).of_table(pa.table({columns.ITEM: events.item_ids})).codes
-        )
-        id_codes, own = np.append(id_codes, 0), pc.index_in(rows[columns.ITEM], events.item_ids)
+        ids = Side(self._encoder.item[:1]).of_table(pa.table({columns.ITEM: events.item_ids}))
+        id_codes, own = np.append(ids.codes, 0), pc.index_in(rows[columns.ITEM], events.item_ids)
         keys = self._traits.keys[rows[columns.ITEM_ROW].fill_null(0).to_numpy()]
         keys[:, 0], counters = 1 + own.fill_null(-1).to_numpy(), self._counters(rows)
         most = rules.limits.impressions if self._encoder.crosses else self._encoder.recent
