@@ -107,7 +107,7 @@ def test_metarank_events_of_every_kind(logs):
         ("~visitor:session:visit", "a", None, 0, None),
     ]
     assert logs.rows("colour", "price", side="item")[:2] == [(["red", "tan"], 5), (["red"], 4.5)]
-    assert logs.rows("member", side="user") == ["true", None]
+    assert logs.rows("member", side="user") == ["true"]  # a visitor has no attributes
     assert logs.counted("impression is not logged") == 1
 
 

@@ -58,7 +58,8 @@ class FM(Backbone):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.linear = SharedLinear(shape, sum(shape.outputs))
-        self.pairs = nn.Parameter(torch.full((shape.dim, sum(shape.outputs)), 0.5))
+        start = 1 / sum(shape.groups.values())  # or the products of many fields drown all else
+        self.pairs = nn.Parameter(torch.full((shape.dim, sum(shape.outputs)), start))
 
     def project(self, group: str, fields: Tensor) -> Parts:
         flat, pairs = fields.flatten(-2), self.pairs.expand(fields.shape[-2], -1, -1)
