@@ -69,6 +69,7 @@ def test_an_fm_in_groups_is_the_sum_over_all_pairs_of_fields():
     torch.manual_seed(0)
     fm, fields = FM(Shape({"user": 2, "item": 3}, 4, [8], [1])), torch.randn(1, 1, 5, 4)
     torch.nn.init.zeros_(fm.linear.shares["user"].bias)
+    torch.nn.init.constant_(fm.pairs, 0.5)
     for share in fm.linear.shares.values():
         torch.nn.init.ones_(share.weight)
     user, item = fm.project("user", fields[:, :, :2]), fm.project("item", fields[:, :, 2:])
