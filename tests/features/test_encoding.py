@@ -124,3 +124,8 @@ def test_the_spellings_of_a_category_share_a_row_and_those_of_an_id_do_not(spell
 )
 def test_words_are_found_in_any_script(text, expected):
     assert words_of(text) == expected
+
+
+def test_an_id_that_only_an_earlier_model_knew_is_not_expected_in_the_store():
+    ids = Id(column="user_id", unknown=1, vocabulary=["logged", "gone"], inherited=1)
+    assert list(map(ids.was_logged, ["logged", "gone", "new"])) == [True, False, False]

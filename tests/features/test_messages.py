@@ -1,7 +1,9 @@
 import pytest
 
-from slaterank.config.schema import Schema
+from slaterank.config.schema import Features, Schema
 from slaterank.features.messages import FeatureReader, RequestError
+from slaterank.folder import Project
+from slaterank.serving.state import State
 
 SCHEMA = Schema.model_validate(
     {
@@ -25,7 +27,7 @@ SCHEMA = Schema.model_validate(
     ],
 )
 def test_context_is_read_by_the_users_names_into_stored_values(context, stored):
-    assert FeatureReader(SCHEMA, {}, retired={"dropped"}).one("context", context) == stored
+    assert FeatureReader(SCHEMA, {}, retired={"context.dropped"}).one("context", context) == stored
 
 
 @pytest.mark.parametrize(
@@ -42,3 +44,15 @@ def test_context_is_read_by_the_users_names_into_stored_values(context, stored):
 def test_a_wrong_name_or_type_is_named(context):
     with pytest.raises(RequestError, match=f"context.{next(iter(context))}"):
         FeatureReader(SCHEMA, {}).one("context", context)
+
+
+def test_a_served_name_is_passed_over_only_on_its_own_side(tmp_path):
+    state = State(Project(tmp_path))
+    state.project.state.mkdir()
+    state.add_served_names(Features(context={"old": "text"}, candidate={"recall": "number"}))
+    reader = FeatureReader(SCHEMA, {}, state.served_names())
+    assert reader.one("context", {"old": 1}) == reader.one("candidate", {"recall": 1}) == {}
+    with pytest.raises(
+        RequestError, match=r"`slates\[2\].context.recall` is not a context feature"
+    ):
+        reader.one("context", {"recall": 1}, "slates[2].")

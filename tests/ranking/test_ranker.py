@@ -51,6 +51,9 @@ class Items:
     def user(self, user_id):
         return None
 
+    def has_lost(self, user_id):
+        return True
+
     def changed_items(self):
         while self.pending:
             yield self.pending.pop(0)

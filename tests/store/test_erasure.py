@@ -10,6 +10,7 @@ from slaterank.cli.feedback import app
 from slaterank.serving.releases import Record, Releases
 from slaterank.store.feedback.live import LiveFeedback
 from slaterank.store.feedback.reports import Report, Row
+from slaterank.store.in_memory import SnapshotFeatures
 from slaterank.store.materialize import materialize
 from slaterank.store.redis.connection import url_file
 from slaterank.store.snapshot import Snapshot
@@ -52,9 +53,12 @@ def test_a_forgotten_user_stays_out_of_everything(logs, redis_url, monkeypatch):
     assert holders(project.feedback, releases.folder, project.state / "features") == []
     assert redis.from_url(redis_url).keys(f"*{GONE}*") == []
     assert logged_slates(project) == ["t"]
+    assert (online.has_lost(GONE), online.has_lost("stays")) == (False, True)
+    assert SnapshotFeatures(project).user(GONE) is None
+    redis.from_url(redis_url).flushall()
     for snapshot in (*snapshots, Snapshot(project.root)):  # the last still has them
         materialize(project, snapshot, redis_url)
-        assert online.user(GONE) is None
+        assert (online.user(GONE), online.has_lost(GONE)) == (None, False)
         assert online.user("stays")["recent_items"] == ["b", "c"]
     materialize(project, snapshots[0], redis_url)
     live.post(outcome("2", "stays", "b", click=1))  # it is found in the rewritten files
@@ -79,6 +83,7 @@ def test_a_visitor_is_forgotten_by_their_session(logs, redis_url, monkeypatch):
     forget(project, monkeypatch, "--sessions", GONE)
     assert online.user(f"~visitor:session:{GONE}") is None
     assert holders(project.feedback) == []
+    assert "Redis held nothing of 1" in forget(project, monkeypatch, "misspelt")
 
 
 @pytest.mark.usefixtures("either_log")

@@ -83,7 +83,7 @@ def test_a_click_after_its_impression_is_in_redis_when_acknowledged(live, online
 
 def test_a_bad_body_leaves_those_posted_with_it_unharmed(live, online):
     bodies = [shown("s", "u", ["c"], context={"dropped": 1}), b"[]", shown("t", "v", ["d"])]
-    first, bad, last = live.post_together(bodies, retired={"dropped"})
+    first, bad, last = live.post_together(bodies, retired={"context.dropped"})
     assert first == last == Receipt(received=1, new=1, applied=True)
     assert bad.status == 400
     assert [online.user(user)["recent_items"][-1] for user in "uv"] == ["c", "d"]

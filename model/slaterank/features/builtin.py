@@ -18,6 +18,18 @@ PRIOR_COUNT = 5  # how many outcomes' worth of the overall rate go into each rat
 class Id(Category, kw_only=True):
     """Ids stay as given, but all visitors share one embedding."""
 
+    inherited: int = 0  # so many at the vocabulary's end are there only for an earlier model
+
+    @classmethod
+    def fit(cls, column: str, rows: TrainingRows, earlier: Self | None) -> Self:
+        counts = rows.counts(f'"{column}"')
+        vocabulary = cls.learn(rows, counts, earlier)
+        logged = cls.learn(rows, counts, None) if earlier else vocabulary
+        return cls(column=column, vocabulary=vocabulary, inherited=len(vocabulary) - len(logged))
+
+    def was_logged(self, value: str) -> bool:
+        return 0 < self.known.get(value, 0) - self.unknown < self.rows - self.inherited
+
     @staticmethod
     def spelling(value: str) -> str:
         return VISITOR if value.startswith(VISITOR) else value

@@ -52,8 +52,8 @@ def decode(body: bytes | bytearray, decoder: msgspec.json.Decoder[Message]) -> M
 class FeatureReader:
     """Turns the features that a client sends, under their names in `params.yaml`, into stored ones.
 
-    Names in `retired` belong to other versions of the model. They are passed over, so that a
-    deployment which drops a feature does not fail the clients that still send it.
+    Names in `retired`, such as `context.query`, belong to other versions of the model. They are
+    passed over, so that a deployment which drops a feature does not fail those who still send it.
     """
 
     def __init__(
@@ -62,11 +62,12 @@ class FeatureReader:
         self._features = {side: {f.name: f for f in schema.attributes[side]} for side in SIDES}
         self._sizes, self._retired = sizes, retired
 
-    def one(self, side: Side, sent: Mapping[str, Any]) -> dict[str, Any]:
-        lists = self.many(side, {name: [value] for name, value in sent.items()})
+    def one(self, side: Side, sent: Mapping[str, Any], at: str = "") -> dict[str, Any]:
+        """`at` is the path of what holds them, for errors."""
+        lists = self.many(side, {name: [value] for name, value in sent.items()}, at)
         return {column: value for column, (value,) in lists.items()}
 
-    def many(self, side: Side, sent: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
+    def many(self, side: Side, sent: Mapping[str, Any], at: str = "") -> dict[str, list[Any]]:
         found, features = {}, self._features[side]
         for name, values in sent.items():
             if feature := features.get(name):
@@ -75,8 +76,8 @@ class FeatureReader:
                     found[feature.column] = KINDS[feature.kind].parse(values, size)
                 except ValueError as error:
                     reason = str(error).partition(" - at ")[0] if len(values) == 1 else error
-                    raise RequestError(f"`{side}.{name}`: {reason}.") from None
-            elif name not in self._retired:
+                    raise RequestError(f"`{at}{side}.{name}`: {reason}.") from None
+            elif f"{side}.{name}" not in self._retired:
                 known = ", ".join(features) or "none"
-                raise RequestError(f"`{side}.{name}` is not a {side} feature; known: {known}.")
+                raise RequestError(f"`{at}{side}.{name}` is not a {side} feature; known: {known}.")
         return found

@@ -17,6 +17,9 @@ class FeatureSource(Protocol):
     def user(self, user_id: str) -> Row | None:
         """The user's profile and history, or None for a user that the store does not hold."""
 
+    def has_lost(self, user_id: str) -> bool:
+        """For a user who was in training, and whom it does not hold: unless they were forgotten."""
+
     def changed_items(self) -> Iterator[pa.Table]:
         """Batches of the items, with profile and history, that changed since the last call.
 

@@ -23,7 +23,7 @@ class Request(msgspec.Struct, forbid_unknown_fields=True):
     slate_size: PositiveCount | None = None
     max_per_category: PositiveCount | None = None
     session_id: Id | None = None
-    candidate: dict[str, list[Any]] | None = None
+    candidate: dict[str, Any] | None = None
     time: str | float | None = None
 
     @property
@@ -59,8 +59,12 @@ def parse_request(body: bytes | bytearray) -> Request:
             f"the limit is {MAX_CANDIDATES:,}."
         )
     for name, values in (request.candidate or {}).items():
-        if request.item_ids is None or len(values) != len(request.item_ids):
-            raise RequestError(f"`candidate.{name}` needs one value for each of `item_ids`.")
+        wanted = "none" if request.item_ids is None else len(request.item_ids)
+        if (given := len(values) if isinstance(values, list) else "no list") != wanted:
+            raise RequestError(
+                f"`candidate.{name}` needs one value for each of `item_ids`: "
+                f"got {given} for {wanted}."
+            )
     if request.max_per_category and not request.slate_size:
         raise RequestError("`max_per_category` applies to a slate: give `slate_size` too.")
     return request

@@ -78,7 +78,7 @@ class SavedModel:
 
     def knows_user(self, user_id: str) -> bool:
         ids = self.encoder.user[0]
-        return isinstance(ids, Id) and user_id in ids.known
+        return isinstance(ids, Id) and ids.was_logged(user_id)
 
     def item_states(self, items: pa.Table) -> Floats:
         """[items, width]: all that depends on the item alone. An absent column is unknown."""

@@ -124,7 +124,7 @@ class Ranker:
         """
         if ITEM not in frame or frame[ITEM].isna().any():
             raise SlaterankError(f"The frame needs a column `{ITEM}` with no empty cell.")
-        if USER not in frame and "session_id" not in frame and self.model.has_users:
+        if USER not in frame and self.model.has_users:
             raise SlaterankError(f"The frame needs a column `{USER}`, which is empty for visitors.")
         features, now = self.model.schema.features, clock.time()
         keys = [
@@ -187,13 +187,12 @@ class Ranker:
         if key == ONE_VISIT:
             return user, False
         try:
-            stored = self.features.user(key)
+            if (stored := self.features.user(key)) is not None:
+                return {**stored, **user}, False
+            self.counts["unknown_users"] += not key.startswith(VISITOR)
+            return user, self.model.knows_user(key) and self.features.has_lost(key)
         except FeaturesUnavailableError:
             return user, True
-        if stored is None:
-            self.counts["unknown_users"] += not key.startswith(VISITOR)
-            return user, self.model.knows_user(key)  # then the store has lost them
-        return {**stored, **user}, False
 
     def _predict(self, user: Row, ids: Sequence[str], rows: Rows, candidates: Lists) -> Predicted:
         strangers: dict[str, int] = {}

@@ -34,11 +34,12 @@ def forget_users(project: Project, users: list[str]) -> str:
             scrub(current, log)
             publish(project, current)  # so that a running worker lets go of the old files
         try:
-            if url:
-                erase_online(Keyspace(url), users)
+            held = erase_online(Keyspace(url), users, log) if url else len(users)
         except REDIS_ERRORS as error:
             raise SlaterankError(f"Redis still has them ({error}): run this again.") from None
     online = "Redis, " if url else ""
     unknown = "" if url else f"\n  a Redis of your own: set {URL_VARIABLE}, and run this again"
     done = f"Erased {len(users):,} from {online}the feedback log and the releases."
+    if held < len(users):
+        done += f" Redis held nothing of {len(users) - held:,}: check the spelling."
     return f"{done}\n{OUT_OF_REACH}{unknown}"

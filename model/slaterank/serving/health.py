@@ -100,7 +100,7 @@ def _of_workers(torchserve: TorchServe, record: Record) -> Health:
         )
         wrong |= {
             "The feedback worker is down or hung.": not reports,
-            "Feedback cannot be stored or applied; see torchserve.log.": (
+            "Feedback cannot be stored or applied: check its database, its disk and Redis.": (
                 report["feedback_failing"] > 0
             ),
             "Feedback waits to be applied.": report["feedback_behind_seconds"] > BEHIND_SECONDS,

@@ -128,8 +128,7 @@ class Rollout:
     def _cut(self, archive: Path, model: SavedModel, features: Snapshot) -> Release:
         release = self.releases.begin(archive, model.version)
         scrub(features.copy_into(release.folder), FeedbackLog(self.project))
-        sent = model.schema.features
-        State(self.project).add_context_names([*sent.context, *sent.candidate])
+        State(self.project).add_served_names(model.schema.features)
         return release
 
     def _adopt(self) -> None:

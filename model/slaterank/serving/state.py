@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from slaterank.config import load_serve
+from slaterank.config.schema import Features
 from slaterank.config.serve import Addresses
 from slaterank.errors import SlaterankError
 from slaterank.folder import Project
@@ -17,6 +18,7 @@ from slaterank.serving.torchserve.client import TorchServe
 
 PROJECT_VARIABLE = "SLATERANK_PROJECT"
 SETTINGS_VARIABLE = "SLATERANK_SERVE"
+SENT = ("context", "candidate")
 
 
 @dataclass(frozen=True)
@@ -83,17 +85,21 @@ class State:
             raise SlaterankError(f"Set {URL_VARIABLE} to the Redis that your TorchServe reads.")
         return url
 
-    def context_names(self) -> set[str]:
-        """The context and candidate features of every version served so far."""
-        file = self._context_file
-        return set(json.loads(file.read_bytes())) if file.exists() else set()
+    def served_names(self) -> set[str]:
+        """The features that any version so far took from clients, as in `context.query`."""
+        return {f"{side}.{name}" for side in SENT for name in self._names(side)}
 
-    def add_context_names(self, names: Iterable[str]) -> None:
-        write_private(self._context_file, json.dumps(sorted(self.context_names().union(names))))
+    def add_served_names(self, features: Features) -> None:
+        for side in SENT:
+            names = sorted({*self._names(side), *getattr(features, side)})
+            write_private(self._names_file(side), json.dumps(names))
 
-    @property
-    def _context_file(self) -> Path:
-        return self.project.state / "context_names.json"
+    def _names(self, side: str) -> list[str]:
+        file = self._names_file(side)
+        return list(json.loads(file.read_bytes())) if file.exists() else []
+
+    def _names_file(self, side: str) -> Path:
+        return self.project.state / f"{side}_names.json"
 
     def _lock(self, job: str) -> FileLock:
         return FileLock(self.project.state / f"{job}.lock")

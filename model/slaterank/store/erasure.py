@@ -33,7 +33,11 @@ def scrub(snapshot: Snapshot, log: FeedbackLog) -> None:
         write_index(db, snapshot.project)
 
 
-def erase_online(redis: Keyspace, users: Collection[str]) -> None:
+def erase_online(redis: Keyspace, users: Collection[str], log: FeedbackLog) -> int:
+    """Return how many of them it held."""
+    redis.note_erasures(log.erasures())
+    held = 0
     for key in (entity_key(redis, columns.USER, user) for user in users):
-        for each in (key, *(displaced(view, key) for view in views.USER_VIEWS)):
-            redis.client.delete(each)
+        keys = key, *(displaced(view, key) for view in views.USER_VIEWS)
+        held += sum(map(redis.client.delete, keys)) > 0
+    return held

@@ -15,6 +15,7 @@ from slaterank.features.source import Row
 from slaterank.folder import Project
 from slaterank.store import feast_views, views
 from slaterank.store.feedback.changes import Changes
+from slaterank.store.feedback.log import FeedbackLog
 from slaterank.store.feedback.reports import News, Report
 from slaterank.store.snapshot import BATCH_ROWS, Snapshot
 
@@ -25,6 +26,7 @@ class SnapshotFeatures:
     def __init__(self, project: Project) -> None:
         self._snapshot = Snapshot(project.root)
         self._types = feast_views.view_types(self._snapshot.schema)
+        self._erasures = FeedbackLog(project).erasures(self._snapshot.description.through)
         self._tables: list[pa.Table] = []
         self._places: dict[str, dict[str, tuple[int, int]]] = {v: {} for v in views.ONLINE_VIEWS}
         self._histories = lru_cache(256)(
@@ -39,9 +41,14 @@ class SnapshotFeatures:
                     self._keep(view, rows)
 
     def user(self, user_id: str) -> Row | None:
+        if self._erasures.of(user_id):
+            return None
         history = self._history(user_id)
         derived = self._snapshot.rules.features(history) if history.items else {}
         return {**self._row(views.USER_PROFILE, user_id), **derived} or None
+
+    def has_lost(self, user_id: str) -> bool:
+        return False
 
     def changed_items(self) -> Iterator[pa.Table]:
         changed, self._changed = list(self._changed), {}

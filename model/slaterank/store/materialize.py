@@ -50,11 +50,12 @@ def fill(project: Project, publication: Publication) -> None:
     snapshot, redis, floor = publication.snapshot, publication.redis, publication.floor
     redis.claim(project.root.resolve().name)
     redis.begin_filling()
+    redis.note_erasures(publication.log.erasures())
     tag, began = publication.rows[views.USER_HISTORY].tag.hex(), time.time()
     publication.record(current=snapshot.name, tag=tag, loaded="", finished="", new_items=0)
     publication.record(items_through=floor, users_through=floor, set_aside=0)
 
-    def write(names: tuple[str, ...]) -> None:
+    def write(names: tuple[str, ...], what: str) -> None:
         files = [(view, part) for view in names for part in snapshot.parts(view)]
         if snapshot.schema.features.engine == "spark":
             from slaterank.store import spark
@@ -62,12 +63,12 @@ def fill(project: Project, publication: Publication) -> None:
             elsewhere = partial(_write_elsewhere, project, snapshot.root, redis.url)
             spark.for_each(project, files, elsewhere)
         else:
-            for view, part in track(files, "materializing"):
+            for view, part in track(files, f"materializing {what}"):
                 write_part(publication, view, part)
 
-    write(views.ITEM_VIEWS)
+    write(views.ITEM_VIEWS, "items")
     catch_up_items(publication, floor, period_start(snapshot, began))
-    write(views.USER_VIEWS)
+    write(views.USER_VIEWS, "users")
     publication.record(loaded=snapshot.name)
     if not catch_up_users(publication, floor):
         return

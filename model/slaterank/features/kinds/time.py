@@ -1,5 +1,6 @@
 """`time`: an instant, past or future. The network sees its age at the slate or the request."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -52,9 +53,11 @@ def seconds_of(sent: object) -> float:
     """As in the logs: ISO 8601, in UTC if it has no offset, or a count since 1970 in any unit."""
     value = msgspec.convert(sent, str | float)
     if isinstance(value, str) and not value.replace(".", "", 1).isdecimal():
-        time = datetime.fromisoformat(value)
-        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
-    for unit in (1, 1e3, 1e6, 1e9):
-        if 6e8 <= (seconds := float(value) / unit) <= 1e11:
-            return seconds
+        with suppress(ValueError):
+            time = datetime.fromisoformat(value)
+            return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    else:
+        for unit in (1, 1e3, 1e6, 1e9):
+            if 6e8 <= (seconds := float(value) / unit) <= 1e11:
+                return seconds
     raise ValueError("Expected a time, such as 2026-03-04T10:00:00Z")

@@ -125,10 +125,12 @@ def _leak(params: Params, side: Side, feature: Feature, task: str, frame: pd.Dat
 
     score = score_on(frame)
     logged = score <= GIVES_AWAY or score_on(frame[~frame["_fed"]]) > GIVES_AWAY
+    remedy = f"remove it from `features.{side}`"
+    if is_amount:
+        remedy = f"that is fine if it is known before ranking, as a price is; if not, {remedy}"
     problem = (
         f"{_logs(params) if logged else 'The feedback'}, column `{feature.name}`: it gives away "
-        f"the label of `tasks.{task}` (alone it scores {score:.2f} of 1); "
-        f"remove it from `features.{side}`{' unless it is known before ranking' * bool(is_amount)}."
+        f"the label of `tasks.{task}` (alone it scores {score:.2f} of 1); {remedy}."
     )
     fact = f"the feature does not give away {task}"
     return Fact(

@@ -49,7 +49,7 @@ class RankingWorker:
         self._features = OnlineFeatures(
             model.schema, redis_url, settings.deadline_ms / 1000, model.has_crosses
         )
-        retired = State(project).context_names() if project else set()
+        retired = State(project).served_names() if project else set()
         self._ranker = Ranker(model, self._features, retired)
         self._counts = self._ranker.counts
         self._metrics = Metrics(model.version)
@@ -112,7 +112,7 @@ class FeedbackWorker:
     def respond(self, bodies: list[bytes | None], request_ids: list[str]) -> list[Response]:
         """A batch shares one commit and one update of Redis."""
         sent = [body for body in bodies if body is not None]
-        results = iter(self._feedback.post_together(sent, self._state.context_names()))
+        results = iter(self._feedback.post_together(sent, self._state.served_names()))
         answers = [RequestError(NOT_JSON) if body is None else next(results) for body in bodies]
         for answer in answers:
             self._counts["posts"] += 1

@@ -18,6 +18,7 @@ import msgspec
 from slaterank import columns
 from slaterank.errors import SlaterankError
 from slaterank.folder import Project
+from slaterank.store.erased import Erasures, keyed_hash
 from slaterank.store.feedback.database import FORMAT, Database, PostgreSQL, Session, open_database
 from slaterank.store.feedback.reports import News, Report
 
@@ -105,10 +106,10 @@ class FeedbackLog:
             sql.many(delete, [(_key(user), user) for user in users])
             note = """INSERT INTO slaterank_erasures VALUES (?, ?)
                 ON CONFLICT (hash) DO UPDATE SET number = excluded.number"""
-            sql.many(note, [(_keyed_hash(secret, user), number) for user in users])
+            sql.many(note, [(keyed_hash(secret, user), number) for user in users])
         self.database.compact()
 
-    def erasures(self, after: int = 0) -> "Erasures":
+    def erasures(self, after: int = 0) -> Erasures:
         found = self._select(f"SELECT hash, number FROM slaterank_erasures WHERE number > {after}")
         secret = self._select("SELECT secret FROM slaterank_log")[0][0] if found else ""
         return Erasures(secret, dict(found))
@@ -136,15 +137,6 @@ class FeedbackLog:
 
     def _select(self, query: str) -> list[Any]:
         return self.database.select(query) if self.database.exists else []
-
-
-class Erasures(NamedTuple):
-    secret: str
-    numbers: dict[str, int]  # by the keyed hash of a user's id
-
-    def of(self, user: str) -> int:
-        """When a user was last forgotten, or 0."""
-        return self.numbers.get(_keyed_hash(self.secret, user), 0) if self.numbers else 0
 
 
 def stored(number: int, report: Report) -> tuple[object, ...]:
@@ -197,7 +189,3 @@ def _values(pairs: Iterable[tuple[int, int]]) -> str:
 
 def _key(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
-
-
-def _keyed_hash(secret: str, user: str) -> str:
-    return hashlib.sha256(f"{secret}{user}".encode()).hexdigest()

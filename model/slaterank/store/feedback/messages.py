@@ -73,7 +73,7 @@ def parse_feedback(body: bytes | bytearray, schema: Schema, reader: FeatureReade
     for number, slate in enumerate(feedback.slates):
         where = f"slates[{number}]"
         report = _report(slate, where)
-        report.context = reader.one("context", slate.context) if slate.context else {}
+        report.context = reader.one("context", slate.context, f"{where}.") if slate.context else {}
         characters += len(slate.items) * len(msgspec.json.encode(report))
         if characters > limits.MAX_CONTEXT_CHARACTERS:
             raise TooLargeError(
@@ -85,7 +85,9 @@ def parse_feedback(body: bytes | bytearray, schema: Schema, reader: FeatureReade
                 _id(shown.item_id, where),
                 position,
                 outcomes(shown.outcomes, f"{where}.items[{position}]"),
-                reader.one("candidate", shown.candidate) if shown.candidate else {},
+                reader.one("candidate", shown.candidate, f"{where}.items[{position}].")
+                if shown.candidate
+                else {},
             )
             for position, shown in enumerate(slate.items)
         ]

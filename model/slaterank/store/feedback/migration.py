@@ -48,10 +48,10 @@ def upgrade_log(project: Project) -> None:
 def move_log(project: Project) -> int:
     """Copy the project's SQLite log into PostgreSQL, see that all of it is there, and delete it."""
     source, url = local_log(project), os.environ.get(URL_VARIABLE)
-    if not url or not source.exists:
-        raise SlaterankError(
-            f"This moves {source.path} to the PostgreSQL that {URL_VARIABLE} names: give it both."
-        )
+    if not url:
+        raise SlaterankError(f"Set {URL_VARIABLE} to the PostgreSQL that is to take the log.")
+    if not source.exists:
+        raise SlaterankError(f"There is no {source.path}: it has been moved, or was never written.")
     target, after, moved = PostgreSQL(url), 0, 0
     with source.session(writes=True) as read:
         with target.session(writes=True) as sql:

@@ -13,6 +13,7 @@ from redis import RedisCluster, ResponseError
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
 from slaterank.errors import SlaterankError
+from slaterank.store.erased import Erasures
 from slaterank.store.redis.connection import (
     REDIS_ERRORS,
     URL_VARIABLE,
@@ -50,6 +51,7 @@ class Keyspace:
         self.progress = f"{self.project}:progress"  # a hash: how far feedback has been applied
         self.types = f"{self.project}:types"  # a hash that format 1 kept of its features
         self.displaced = f"{self.project}:displaced"  # the marks of the rows that were replaced
+        self.erased = f"{self.project}:erased"  # a hash: the log's erasures, and at "" their secret
         self._client: Any = None
 
     @property
@@ -71,6 +73,11 @@ class Keyspace:
                 f"{owner.decode()!r}: keep this one's apart by ending {URL_VARIABLE} with "
                 "`?project=NAME`."
             )
+
+    def note_erasures(self, erasures: Erasures) -> None:
+        """So that a worker can tell a user who was forgotten from one whom Redis has lost."""
+        if erasures.numbers:
+            self.client.hset(self.erased, mapping={"": erasures.secret, **erasures.numbers})
 
     @contextmanager
     def lease(self) -> Iterator[None]:

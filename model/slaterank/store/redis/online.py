@@ -10,6 +10,7 @@ from slaterank import columns
 from slaterank.config.schema import Schema
 from slaterank.features.source import FeaturesUnavailableError, Row
 from slaterank.store import feast_views, views
+from slaterank.store.erased import keyed_hash
 from slaterank.store.redis.breaker import Breaker
 from slaterank.store.redis.connection import REDIS_ERRORS, describe
 from slaterank.store.redis.feast_store import entity_key
@@ -55,6 +56,14 @@ class OnlineFeatures:
         except REDIS_ERRORS as error:
             raise self._unavailable(error) from error
         return self._user.row(found) if any(found) else None
+
+    def has_lost(self, user_id: str) -> bool:
+        erased = self._requests.erased
+        try:
+            secret = self._ask("HGET", erased, "")
+            return not (secret and self._ask("HGET", erased, keyed_hash(secret.decode(), user_id)))
+        except REDIS_ERRORS as error:
+            raise self._unavailable(error) from error
 
     def changed_items(self) -> Iterator[pa.Table]:
         """A Redis that is being refilled has items by halves, so it gives none."""
