@@ -110,6 +110,9 @@ class Service:
     def user(self, user_id: str) -> Row | None:
         return self._store.features.user(user_id)
 
+    def has_lost(self, user_id: str) -> bool:
+        return False
+
     def changed_items(self) -> Iterator[pa.Table]:
         return iter(self._item_changes[self._now])
 
