@@ -89,6 +89,7 @@ def measure(millions, folder, port):
     bench.run("init", "slaterank", "init", "project", *(f"--set={line}" for line in SETTINGS))
 
     bench.folder = folder / "project"
+    bench.run("links and watch", "dvc", "repro", "watch")
     for stage in Stage:
         bench.run(stage, "dvc", "repro", "--single-item", stage)
     seconds, peaks = zip(*(bench.costs[stage] for stage in Stage), strict=True)
