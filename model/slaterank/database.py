@@ -2,12 +2,15 @@
 
 import glob
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 import pyarrow.parquet as pq
+from duckdb import DuckDBPyRelation as Relation
 
 MEMORY_LIMIT = "2GB"
 ROW_GROUP = 30_000
@@ -53,9 +56,16 @@ def parts(folder: Path) -> list[Path]:
     return sorted(folder.glob("part-*.parquet"))
 
 
-def write_parquet(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
-    """In batches of one size, so that the bytes do not depend on DuckDB's threads."""
-    batches = rows.to_arrow_reader(ROW_GROUP)
-    with pq.ParquetWriter(path, batches.schema) as writer:
-        for batch in batches:
-            writer.write_batch(batch)
+def write_parquet(rows: Relation | Iterable[Relation], path: Path) -> None:
+    """In row groups of one size, so that the bytes depend on neither threads nor pieces."""
+    pieces = [rows] if isinstance(rows, Relation) else rows
+    readers = (piece.to_arrow_reader(ROW_GROUP) for piece in pieces)
+    held = (first := next(readers)).schema.empty_table()
+    with pq.ParquetWriter(path, held.schema) as writer:
+        for batch in chain(first, chain.from_iterable(readers)):
+            held = pa.concat_tables([held, pa.table(batch)])
+            if len(held) >= ROW_GROUP:
+                writer.write_table(held[:ROW_GROUP].combine_chunks())
+                held = held[ROW_GROUP:]
+        if len(held):
+            writer.write_table(held.combine_chunks())

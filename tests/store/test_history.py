@@ -2,6 +2,7 @@
 
 import duckdb
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ from slaterank.config.schema import Schema
 from slaterank.features.history import HistoryRules
 from slaterank.features.windows import Events
 from slaterank.store.queries import Queries
+from slaterank.store.snapshot import Snapshot
 
 ITEMS = "(SELECT 'a' AS item_id, to_timestamp(0) AS event_timestamp, ['first', 'x'] AS tags)"
 TASKS = {"click": {"column": "c", "kind": "binary"}, "watch": {"column": "w", "kind": "regression"}}
@@ -92,3 +94,13 @@ def test_users_history_is_that_of_all_earlier_rows(logs, history, seed, recent):
         assert user["user_click_rate"] == np.float32(np.mean(clicks))
         assert user["recent_items"] == [row["item_id"] for row in past[start:]]
         assert user["recent_click"] == clicks[start:]
+
+
+def test_a_logged_impression_is_found_whatever_piece_it_was_written_in(logs, monkeypatch):
+    monkeypatch.setattr("slaterank.ingest.reports.PIECE_ROWS", 3)
+    keys = [(f"user {n}", f"slate {n}", f"item {n}") for n in range(10)]
+    project = logs.project([row for u, s, i in keys for row in logs.slate(s, u, 0, {i: None})])
+    users = pq.read_table(project.history)["user_id"].to_pylist()
+    assert users == sorted(users)
+    found = Snapshot(project.root).logged.find(keys)
+    assert [found[key].item for key in keys] == [item for *_, item in keys]

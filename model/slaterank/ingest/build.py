@@ -72,7 +72,8 @@ def build_impressions(intake: Intake) -> Ranges:
     own_splits = [
         f"{split_of_delayed(db, params, n)} AS {columns.split(n)}" for n in params.delayed
     ]
-    db.execute(f"""CREATE VIEW impressions AS SELECT {", ".join([*_stored(params), *own_splits])}
+    db.execute(f"""CREATE VIEW impressions AS
+        SELECT {", ".join([*_stored(params), *own_splits])}, _piece
         FROM (SELECT * REPLACE ({split} AS split) FROM labelled)""")
     return ranges
 

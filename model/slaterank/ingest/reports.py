@@ -30,29 +30,39 @@ def gather_reports(intake: Intake) -> None:
     if params.data.window:
         [(newest,)] = db.sql("SELECT epoch(max(shown_at)) FROM reported WHERE _shows").fetchall()
         old = f"epoch(shown_at) < {newest - seconds(params.data.window)}"
-    [(count, gone, past)] = db.sql(f"""SELECT count(*), count(*) FILTER ({erased}),
+    [(gone, past)] = db.sql(f"""SELECT count(*) FILTER ({erased}),
         count(*) FILTER ({old}) FROM reported""").fetchall()
     note(gone, "rows were left out, as their user has been forgotten")
     note(past, "rows were left out, as they are older than `data.window`")
-    db.execute(f"""CREATE TABLE reports AS
-        SELECT *, hash(user_id) % {count // PIECE_ROWS + 1} AS _piece FROM reported
+    db.execute(f"""CREATE TABLE reports AS FROM reported JOIN (
+            SELECT user_id, (sum(count(*)) OVER (ORDER BY user_id) // {PIECE_ROWS})::INT AS _piece
+            FROM reported GROUP BY user_id
+        ) USING (user_id)
         WHERE NOT coalesce({erased}, false) AND NOT {old} ORDER BY _piece""")
+
+
+def pieces(db: duckdb.DuckDBPyConnection) -> list[int]:
+    """Each `_piece` holds a range of users. Sorted one by one, they are sorted as a whole."""
+    return [n for (n,) in db.sql("SELECT DISTINCT _piece FROM reports ORDER BY 1").fetchall()] or [
+        0
+    ]
 
 
 def merge_reports(intake: Intake) -> None:
     """DuckDB cannot spill the text that the rule aggregates, so it gets a few users at a time."""
     db, params = intake.db, intake.params
-    [(pieces,)] = db.sql("SELECT coalesce(max(_piece), 0) + 1 FROM reports").fetchall()
+    write = "CREATE TABLE {} AS"
     context = [f.column for f in params.attributes["context"] if intake.is_text(f)]
-    for piece in track(range(pieces), "Forming slates"):
+    for piece in track(pieces(db), "Forming slates"):
         db.execute(f"""
             CREATE OR REPLACE TEMP VIEW own AS FROM reports WHERE _piece = {piece};
             CREATE OR REPLACE TEMP TABLE shown AS
             SELECT * REPLACE (if(_logged, {split_of_logged_row(params.split)}, NULL) AS split)
             FROM ({merging.impressions(params, "own")})""")
         history = merging.history(params, _placed(params), context)
-        write = "INSERT INTO {}" if piece else "CREATE TABLE {} AS"
-        db.execute(f"{write.format('merged')} FROM shown; {write.format('history')} {history}")
+        for table, rows in ("merged", "shown"), ("history", f"({history})"):
+            db.execute(f"{write.format(table)} SELECT *, {piece} AS _piece FROM {rows}")
+        write = "INSERT INTO {}"
 
 
 def _placed(params: Params) -> str:

@@ -12,6 +12,7 @@ from slaterank.ingest.build import build_impressions, read_tables
 from slaterank.ingest.checks.own_columns import cells_path
 from slaterank.ingest.merging import HISTORY_ORDER
 from slaterank.ingest.readers import open_data
+from slaterank.ingest.reports import pieces
 from slaterank.ingest.summary import summarise
 from slaterank.store.feedback.log import FeedbackLog
 from slaterank.store.feedback.tables import load_erased, load_feedback
@@ -34,9 +35,13 @@ def run(project: Project, params: Params) -> None:
             "window": params.data.window,
         }
         project.ingested.write_bytes(msgspec.json.encode(read))
+        for path, table, order in (
+            (project.impressions, "impressions", "user_id, shown_at, slate_id, position"),
+            (project.history, "history", HISTORY_ORDER),
+        ):
+            piece = f"SELECT * EXCLUDE (_piece) FROM {table} WHERE _piece = {{}} ORDER BY {order}"
+            write_parquet((db.sql(piece.format(number)) for number in pieces(db)), path)
         tables = {
-            project.impressions: "FROM impressions ORDER BY user_id, shown_at, slate_id, position",
-            project.history: f"FROM history ORDER BY {HISTORY_ORDER}",
             project.fed_slates: "SELECT DISTINCT slate_id FROM merged WHERE _fed ORDER BY 1",
             **{project.profiles(profile.side): profile.query() for profile in profiles},
         }
