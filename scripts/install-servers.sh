@@ -52,4 +52,6 @@ if [ "${1:-}" = postgresql ]; then
 else
     provide has_java java "openjdk-17-jre-headless openjdk-21-jre-headless" openjdk@17 openjdk=17
     provide has_redis redis-server redis-server redis redis-server
+    # LightGBM's wheel for macOS needs this library.
+    ! has brew || brew list libomp >/dev/null 2>&1 || brew install libomp
 fi

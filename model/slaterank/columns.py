@@ -59,6 +59,11 @@ def split(task: str) -> str:
     return f"split__{task}"
 
 
+def score(number: int) -> str:
+    """One of `data.columns.scores`."""
+    return f"score__{number}"
+
+
 def prediction(task: str) -> str:
     return f"{task}_pred"
 

@@ -62,10 +62,46 @@ def gauc(labels: Array, predictions: Array, groups: Array) -> GroupedAuc:
 
 
 def ndcg(gains: Array, scores: Array, slates: Array) -> float:
-    """The mean over slates of two or more that have any gain. Gains are linear, not negative."""
+    return _mean(ndcgs(gains, scores, slates)[0])
+
+
+def ndcgs(gains: Array, scores: Array, slates: Array) -> tuple[Array, Array]:
+    """That of each slate of two or more that has any gain, and a row of the slate.
+
+    Gains are linear, and not negative.
+    """
     achieved, ideal = _dcg(gains, scores, slates), _dcg(gains, gains, slates)
-    ordered = (ideal > 0) & (np.unique(slates, return_counts=True)[1] > 1)
-    return _mean(achieved[ordered] / ideal[ordered])
+    _, first, sizes = np.unique(slates, return_index=True, return_counts=True)
+    ordered = (ideal > 0) & (sizes > 1)
+    return achieved[ordered] / ideal[ordered], first[ordered]
+
+
+def selection_score(outcomes: Array, scores: Array, slates: Array) -> float:
+    """What chooses epochs and trials: the concordance over all rows, and that within slates.
+
+    The first mostly rewards telling users apart, and the second is what a ranker is for. It counts
+    for half, times the share of rows in slates of two or more.
+    """
+    pooled, within = (_concordance(outcomes, scores, g) for g in (np.zeros_like(slates), slates))
+    sizes = np.unique(slates, return_counts=True)[1]
+    share = sizes[sizes > 1].sum() / max(len(slates), 1)
+    return pooled if math.isnan(within) else float(pooled + share / 2 * (within - pooled))
+
+
+def _concordance(outcomes: Array, scores: Array, groups: Array) -> float:
+    """The share of pairs in a group that are in order, weighted by the gap of their outcomes.
+
+    For outcomes of 0 and 1 that is the AUC.
+    """
+
+    def leads(by: Array) -> float:
+        ranking = _rank(by, groups)
+        below = (
+            np.bincount(ranking.group)[ranking.group] - 1 - 2 * ranking.share_ties(ranking.place)
+        )
+        return float(outcomes[ranking.order] @ below)
+
+    return (1 + _quotient(leads(scores), leads(outcomes))) / 2
 
 
 def log_loss(labels: Array, predictions: Array, weights: Array | None = None) -> float:

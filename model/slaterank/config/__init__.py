@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from slaterank import columns
 from slaterank.config.data import Data, Split
 from slaterank.config.model import Model, Tune
 from slaterank.config.schema import Schema
@@ -33,6 +34,10 @@ class Params(Schema):
     def uses_crosses(self) -> bool:
         wanted = self.features.history.crosses
         return self.uses_statistics if wanted is None else wanted
+
+    @property
+    def score_columns(self) -> list[str]:
+        return [columns.score(number) for number, _ in enumerate(self.data.columns.scores)]
 
     @property
     def as_schema(self) -> Schema:

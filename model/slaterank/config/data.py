@@ -28,6 +28,8 @@ class Columns(Section):
     """The visit, which stands for the user where that is empty."""
     weight: str | None = None
     """How many impressions a row stands for, in logs whose negatives were sampled down."""
+    scores: list[str] = []
+    """Columns that the report holds the model against, such as your present model's score."""
     item: str = "item_id"
     """The item that was shown."""
     time: str = "shown_at"

@@ -40,7 +40,7 @@ class Side:
             span.start, self._floats = self._floats, self._floats + span.size
         ends = np.cumsum([0, *(field.codes for field in fields)]).tolist()
         self._codes = ends[-1]
-        self._places = [
+        self.places = [
             (field, slice(ends[n], ends[n + 1]), spans[n].place if n in spans else slice(0))
             for n, field in enumerate(fields)
         ]
@@ -55,14 +55,14 @@ class Side:
 
     def of_values(self, read: Callable[[str], Values], rows: int) -> Encoded:
         codes, floats = encoded = self._blank(rows)
-        for field, own_codes, own_floats in self._places:
+        for field, own_codes, own_floats in self.places:
             field.encode(field.values(read), codes[:, own_codes], floats[:, own_floats])
         return encoded
 
     def of_table(self, table: pa.Table) -> Encoded:
         """Each distinct text is encoded once. A column that the table lacks is unknown."""
         codes, floats = encoded = self._blank(len(table))
-        for field, own_codes, own_floats in self._places:
+        for field, own_codes, own_floats in self.places:
             own = codes[:, own_codes], floats[:, own_floats]
             if field.column in table.column_names and table[field.column].type == pa.string():
                 texts = table[field.column].combine_chunks().dictionary_encode("encode")

@@ -38,6 +38,8 @@ def read_tables(intake: Intake) -> list[Profile]:
     for key, column in (optional | {"split.column": params.split.column}).items():
         if column:
             source.expect_column(column, key)
+    for column in params.data.columns.scores:
+        source.expect_column(column, "data.columns.scores")
     for number, own in enumerate(params.data.expectations):
         if own.table not in intake.tables:
             problem = f"params.yaml: `{key_of(number)}` needs `data.{own.table}`; set it."
@@ -114,6 +116,7 @@ def _stored(params: Params) -> list[str]:
         *keys,
         *(f'"{feature.column}"' for feature in sent),
         columns.WEIGHT,
+        *params.score_columns,
         *map(columns.label, params.tasks),
     ]
 

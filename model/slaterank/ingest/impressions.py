@@ -18,9 +18,8 @@ def load_impressions(intake: Intake, features: Sequence[Feature]) -> Source:
     roles = {role: getattr(names, role) for role in ("user", "item", "time", "slate", "session")}
     outcomes = [task.column for task in params.tasks.values()]
     others = [slate_column(params), position_column(params), params.split.column, names.weight]
-    source = intake.load(
-        "impressions", [*roles.values(), *others, *outcomes, *(f.name for f in features)]
-    )
+    others += [*names.scores, *outcomes, *(feature.name for feature in features)]
+    source = intake.load("impressions", [*roles.values(), *others])
     if names.session and "user" not in names.model_fields_set:
         del roles["user"]
     for role, name in roles.items():
@@ -51,6 +50,10 @@ def parse_impressions(intake: Intake, source: Source, features: Sequence[Feature
         columns.WEIGHT: values.read_weight(source, weight) if weight in found else _none(),
         **{feature.column: intake.read(source, feature) for feature in features},
     }
+    for number, name in enumerate(names.scores):
+        readings[columns.score(number)] = (
+            values.read_number(source, name) if name in found else _none()
+        )
     for name, task in params.tasks.items():
         logged = task.column in found
         outcome = values.read_outcome(source, task.column, task) if logged else _none()
@@ -87,7 +90,7 @@ def _unfold(source: Source, params: Params) -> None:
         *params.features.candidate,
         *(task.column for task in tasks),
     }
-    parallel |= {params.data.columns.weight} & source.lists
+    parallel |= {params.data.columns.weight, *params.data.columns.scores} & source.lists
     flags = {task.column for task in tasks if values.is_flag(task)}
     unfold_slates(source, params.data.columns.item, parallel, flags)
     if position:

@@ -20,14 +20,14 @@ HISTORY_ORDER = "user_id, since, position, item_id, slate_id, known_at"
 _KEYS = "user_id, slate_id, item_id"
 
 
-def impressions(schema: Schema, reports: str) -> str:
+def impressions(schema: Schema, reports: str, scores: list[str]) -> str:
     """SQL for the impressions that were shown, each with the highest value of each outcome.
 
     A slate was shown at its earliest time. Logged positions stand unless the feedback places the
     whole slate. `_fits` is false for what feedback has added past the limits of a slate.
     """
     context = [identifier(feature.column) for feature in schema.attributes["context"]]
-    own = [columns.WEIGHT, *(identifier(f.column) for f in schema.attributes["candidate"])]
+    own = [columns.WEIGHT, *scores, *(identifier(f.column) for f in schema.attributes["candidate"])]
     labels = [
         f"max({columns.label(name)})"
         + (f" FILTER (shown_at <= _start + to_seconds({seconds(t.within)}))" if t.within else "")

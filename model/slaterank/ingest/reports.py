@@ -20,6 +20,7 @@ def gather_reports(intake: Intake) -> None:
     _adopt_events(db)
     sent = [*params.attributes["context"], *params.attributes["candidate"]]
     kept = [*(key for key in columns.KEYS if key != columns.STAMP), columns.WEIGHT]
+    kept += params.score_columns
     kept += [*(identifier(feature.column) for feature in sent), *map(columns.label, params.tasks)]
     db.execute(f"""CREATE VIEW reported AS
         SELECT {", ".join(kept)}, true AS _shows, false AS _sent FROM rows
@@ -58,7 +59,7 @@ def merge_reports(intake: Intake) -> None:
             CREATE OR REPLACE TEMP VIEW own AS FROM reports WHERE _piece = {piece};
             CREATE OR REPLACE TEMP TABLE shown AS
             SELECT * REPLACE (if(_logged, {split_of_logged_row(params.split)}, NULL) AS split)
-            FROM ({merging.impressions(params, "own")})""")
+            FROM ({merging.impressions(params, "own", params.score_columns)})""")
         history = merging.history(params, _placed(params), context)
         for table, rows in ("merged", "shown"), ("history", f"({history})"):
             db.execute(f"{write.format(table)} SELECT *, {piece} AS _piece FROM {rows}")

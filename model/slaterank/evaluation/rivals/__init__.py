@@ -1,0 +1,1 @@
+"""What a team could rank by without slaterank, on the same test rows. Start at `contest`."""
