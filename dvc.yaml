@@ -73,24 +73,41 @@ stages:
     params: [model, tune]
     deps:
       - .slaterank/code/tune
+      - .slaterank/backbone
       - artifacts/dataset/encoded
     outs:
       - artifacts/tune/best.json
+      - artifacts/tune/partners.json
       - artifacts/tune/trials.json
+      - artifacts/tune/rivals.json  # the keys of `tune` that rerun `rivals`
+      - artifacts/tune/fits: {cache: false}
       - artifacts/tune/study: {cache: false, persist: true}
 
   train:
     cmd: ${stage} train
-    params: [model, tasks]
+    params: [model, tasks, split]
     deps:
       - .slaterank/code/train
+      - .slaterank/backbone
       - artifacts/dataset/encoded
       - artifacts/tune/best.json
+      - artifacts/tune/partners.json
     outs:
       - artifacts/train/model
       - artifacts/train/curve.json
       - artifacts/train/checkpoint: {cache: false}
       - artifacts/train/last: {cache: false, persist: true}
+
+  rivals:
+    cmd: ${stage} rivals
+    params: [data, features, tasks, split]
+    deps:
+      - .slaterank/code/rivals
+      - artifacts/ingest
+      - artifacts/dataset/encoded
+      - artifacts/tune/rivals.json
+    outs:
+      - artifacts/rivals: {cache: false}
 
   evaluate:
     cmd: ${stage} evaluate
@@ -105,6 +122,7 @@ stages:
       - artifacts/train/model
       - artifacts/train/curve.json
       - artifacts/train/checkpoint
+      - artifacts/rivals
     outs:
       - reports/metrics.json
       - reports/calibration.json

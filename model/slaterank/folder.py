@@ -110,8 +110,13 @@ class Project:
         return self.stage("dataset") / "encoded"
 
     @property
+    def fits(self) -> Path:
+        """The networks of the best trials, so that `train` need not fit them again."""
+        return self.stage("tune") / "fits"
+
+    @property
     def checkpoint(self) -> Path:
-        """The whole trained network, slate encoder included."""
+        """The whole of the twin that has not seen the test rows, slate encoder included."""
         return self.stage("train") / "checkpoint"
 
     @property
@@ -121,5 +126,5 @@ class Project:
 
     @property
     def last_checkpoint(self) -> Path:
-        """A copy of `checkpoint` that DVC does not delete, for a warm start."""
+        """The same before the validation rows, for a warm start. DVC does not delete it."""
         return self.stage("train") / "last"

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from slaterank import Ranker
 from slaterank.config.news import News
 from slaterank.pipeline.stages import Stage
 from slaterank.simulation.logs import write_logs
@@ -150,3 +151,18 @@ def test_an_experiment_sets_a_parameter(run):
     run("dvc", "exp", "run", "tune", "--set-param", "tune.trials=0", "--name", "untuned")
     assert json.loads((run.folder / "artifacts" / "tune" / "trials.json").read_text()) == []
     assert "untuned" in run("dvc", "exp", "list")
+
+
+def test_a_teams_own_backbone_is_tuned_served_and_watched(run):
+    manual = Path(__file__).parents[2] / "docs" / "method.md"
+    code = run.folder / "my_nets.py"
+    code.write_text(manual.read_text().partition("```python\n")[2].partition("```")[0])
+    with edited(run.folder / "params.yaml", lambda t: t.replace("wide_deep  ", "my_nets:Gated  ")):
+        run("dvc", "repro", "--single-item", "tune", "train")
+        assert (
+            "my_nets:Gated" in (run.folder / "artifacts/train/checkpoint/settings.json").read_text()
+        )
+        assert len(Ranker.load(run.folder).rank("u1", top_k=3).items) == 3
+        with edited(code, lambda text: text + "\n"):
+            assert {"tune", "train"} <= run.stale_stages()
+    assert "It is served as it was trained." in run("slaterank", "check-backbone", "my_nets:Gated")

@@ -17,7 +17,7 @@ from slaterank.evaluation.pages import charts
 from slaterank.evaluation.pages.checks import write_checks_page
 from slaterank.evaluation.pages.report import Report, findings, write_report
 from slaterank.evaluation.pages.study import write_study
-from slaterank.evaluation.records import Arm, Sensitivity, SlateDiagnosis
+from slaterank.evaluation.records import Arm, Rivals, Sensitivity, SlateDiagnosis
 from slaterank.evaluation.scores import Segment, TaskScores
 from slaterank.ingest.checks.records import Check, DataSummary, Example, Note, SplitSummary
 from slaterank.metrics import calibration
@@ -73,6 +73,8 @@ def report():
         summary=DataSummary(300, 30, 5, 9, 10, splits, [Note(2, HOSTILE)]),
         checks=[Check(HOSTILE, HOSTILE, passed=True)],
         tasks={"click": task_scores("auc", 0.75, 0.6)},
+        rivals=Rivals(1, 80, 0),
+        networks=2,
         curve=[Epoch(1, 0.5, 0.6, 0.7, 1.0)],
         trials=[Trial(0, "complete", 0.7, {"dim": 8}, 1.0), Trial(1, "fail", None, {}, 1.0)],
         settings={"learning_rate": 0.00123456},
@@ -105,12 +107,13 @@ def test_the_report_leaves_out_what_a_project_does_not_have(report, tmp_path):
     write_report(bare, tmp_path / "report.html")
     text = text_of(tmp_path / "report.html")
     assert "No tuning" in text
-    assert "validation MAE" in text
+    assert "validation score" in text
     assert not re.search("Simulated|Slate sensitivity|AUC|by category|nan", text)
 
 
 def test_findings_cover_tasks_calibration_slates_and_drift(report):
-    assert [finding.tone for finding in findings(report)] == ["good", "good", "good", "watch"]
+    tones = [finding.tone for finding in findings(report)]
+    assert tones == ["unsure", "good", "good", "good", "watch"]  # first, that it has no LightGBM
 
 
 def test_a_failed_check_is_shown_at_a_glance(report, tmp_path):

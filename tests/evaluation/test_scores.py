@@ -17,6 +17,7 @@ LOGGED = {
     "label_watch": [10.0, 30.0, None, None, 500.0],
 }
 PREDICTED = {
+    "row": range(5),
     "slate_id": ["1", "1", "1", "2", "2"],
     "user_id": ["u", "u", "u", "v", "v"],
     "item_id": ["a", "b", "c", "a", "c"],

@@ -20,7 +20,7 @@ def score(tmp_path):
     def of(labels, predictions, plain=NOISE[::-1], kind="binary"):
         """Each row has an item of its own, and `plain` is that item's one training outcome."""
         rows = {"item_id": ROWS, "user_id": ROWS // 8, "slate_id": ROWS // 4, "label_y": labels}
-        rows["row__weight"] = np.ones(len(ROWS))
+        rows |= {"row": ROWS, "row__weight": np.ones(len(ROWS))}
         known = {"known_user": ROWS >= 0, "known_item": ROWS >= 0, "y_pred": predictions}
         trained = {"split": ["train"] * len(ROWS), "label_y": plain}
         for name, table in (("predicted", rows | known), ("logged", rows | trained)):

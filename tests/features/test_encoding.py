@@ -91,10 +91,10 @@ def test_a_number_keeps_its_order_finely_whatever_its_tail(tmp_path):
     assert (scores.mean(), scores.std()) == pytest.approx((0, 1), abs=0.05)
 
 
-def test_a_vocabulary_has_the_commonest_values_of_the_training_rows(tmp_path):
+def test_a_vocabulary_has_the_commonest_values_of_all_the_rows_that_ship(tmp_path):
     values = [*"aabbbccccd"]
     every = fitted(tmp_path / "all", values, "category", held_out="d")
-    assert every.candidate[0].vocabulary == [*"cba"]
+    assert every.candidate[0].vocabulary == [*"cbad"]
     two = fitted(tmp_path / "two", values, "category", max_values=2)
     assert two.candidate[0].vocabulary == [*"cb"]
 

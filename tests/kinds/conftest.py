@@ -41,6 +41,7 @@ SETTINGS = {
     "split": {"by": "column", "column": "split"},
     "model": {"method": "baseline", "hidden": [32, 16], "epochs": 3},
     "tune.trials": 0,
+    "model.trains_through": "valid",  # so the model that is served is the one that is reported
 }
 
 

@@ -58,7 +58,7 @@ def test_a_wrong_value_is_refused_by_name_in_requests_and_in_feedback(shop, rank
                 score(ranker, side, name, value)
             item, slate = {"item_id": "i1"}, {"slate_id": "s"}
             (item if side == "candidate" else slate)[side] = {f"{side}_{name}": value}
-            with pytest.raises(SlaterankError, match=f"`{side}.{side}_{name}`"):
+            with pytest.raises(SlaterankError, match=rf"`slates\[0\].*{side}.{side}_{name}`"):
                 live.post(json.dumps({"slates": [slate | {"items": [item]}]}).encode())
 
 

@@ -8,7 +8,7 @@ import torch
 
 from slaterank.features.layout import Outcome
 from slaterank.nn.backbones import FM, Shape
-from slaterank.nn.heads import Heads, Score
+from slaterank.nn.heads import Heads, Score, Targets
 from slaterank.nn.sar import joint_loss, similarity_loss, slate_prediction_loss
 from slaterank.nn.slate_encoders import SLATE_ENCODERS
 
@@ -87,3 +87,14 @@ def test_a_slate_encoder_sees_every_item_and_no_padding(name):
     torch.testing.assert_close(found, encoder(slate[:, :3], mask[:, :3]))
     slate[0, 2] += torch.tensor([1.0, -1.0, 2.0, 0.0])
     assert not torch.allclose(found[:, 0], encoder(slate, mask)[:, 0])
+
+
+def test_the_listwise_loss_is_least_at_the_calibrated_predictions():
+    heads = Heads([Outcome("click", "binary", None, 1.0, 0.4, 0.4, 0.4, 0.5, [])])
+    chances, weights = torch.tensor([[[0.1], [0.3], [0.7], [0.9]]]), torch.tensor([1, 10, 1, 0])
+    targets = Targets(chances, weights[None, :, None].float())
+    gradients = [
+        torch.autograd.grad(heads.listwise_loss(logits.requires_grad_(), targets), logits)[0]
+        for logits in (chances.logit(), chances.flip(1).logit())
+    ]
+    assert gradients[0].abs().max() < 1e-6 < 0.01 < gradients[1].abs().max()

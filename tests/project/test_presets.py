@@ -46,5 +46,5 @@ def test_a_setting_is_split_at_its_first_equals_sign():
 
 
 def test_a_value_has_no_keys():
-    with pytest.raises(SlaterankError, match="`trials` is a value"):
-        replace_keys(preset_text("news"), {"tune.trials.more": 1})
+    with pytest.raises(SlaterankError, match="`seed` is a value"):
+        replace_keys(preset_text("news"), {"model.seed.more": 1})

@@ -13,13 +13,14 @@ from slaterank.metrics import auc, mae
 from slaterank.pipeline import dataset
 from slaterank.ranking.loading import load_archive
 from slaterank.serving.gate import Comparison, WorseModelError, pass_gate
+from slaterank.serving.held_out import HeldOut
 
 TOLERANCE = 0.005
 
 
 @pytest.fixture(scope="module")
 def model(built_project):
-    return load_archive(built_project.archive)
+    return load_archive(built_project.archive, twin=True)
 
 
 @pytest.fixture
@@ -140,3 +141,34 @@ def test_a_task_that_waits_is_judged_on_its_own_test_rows(make_project, model):
     assert "passes" in pass_gate(project, model, model, TOLERANCE)
     with pytest.raises(WorseModelError, match=r"clearly worse \(watch MAE"):
         pass_gate(project, model, altered(model, predictions=(1, 1e4)), TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("predictions", "reason"),
+    [
+        ((2, 1), "moved its mean click"),
+        ((1, np.nan), "not finite"),
+        ((1, [[3], [-1]]), "changed its"),
+    ],
+)
+def test_a_shipped_model_may_not_stray_from_its_twin(built_project, model, predictions, reason):
+    shipped = load_archive(built_project.archive)
+    assert "passes" in pass_gate(built_project, model, model, TOLERANCE, shipped)
+    factors = np.stack([np.resize(each, 10) for each in predictions], 1)
+    with pytest.raises(WorseModelError, match=reason):
+        pass_gate(built_project, model, model, TOLERANCE, altered(shipped, predictions=factors))
+
+
+def test_twins_are_compared_only_on_rows_that_neither_has_seen(built_project, model):
+    shown = pd.read_parquet(built_project.impressions)
+    times = {
+        split: rows.shown_at.map(pd.Timestamp.timestamp) for split, rows in shown.groupby("split")
+    }
+    assert model.seen["click"] == pytest.approx(times["valid"].max(), abs=0.1)
+    later = copy.copy(model)
+    later.seen = dict.fromkeys(model.tasks, times["test"].median())
+    judged = np.isfinite(HeldOut.load(built_project, later.seen).outcomes("click")).sum()
+    assert judged == (times["test"] > times["test"].median()).sum()
+    later.seen = dict.fromkeys(model.tasks, times["test"].max() + 1)
+    with pytest.raises(SlaterankError, match="has learnt from all that is now held out"):
+        pass_gate(built_project, later, model, TOLERANCE)

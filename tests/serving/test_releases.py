@@ -58,7 +58,7 @@ class Fuse:
         return guarded
 
 
-def load_model(archive):
+def load_model(archive, twin=False):
     try:
         fields = json.loads(archive.read_bytes())
     except (OSError, ValueError):
@@ -66,7 +66,7 @@ def load_model(archive):
     return SimpleNamespace(**fields | {"schema": Schema.model_validate(fields["schema"])})
 
 
-def gate(project, live, new, tolerance):
+def gate(project, live, new, tolerance, shipped):
     if new.kind == "worse":
         raise WorseModelError("It is worse.")
     return "It passes."

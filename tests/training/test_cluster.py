@@ -25,7 +25,8 @@ from slaterank.training.recipe import train
 
 with join_cluster(torch.device("cpu")) as cluster:
     data, model = Dataset.load(Path(sys.argv[1])), Model.model_validate_json(sys.argv[3])
-    train(data, model, cluster=cluster)[0].save(Path(sys.argv[2], str(cluster.rank)))
+    trained, _ = train(data, model, [{}], Path("no fits"), cluster=cluster)
+    trained.save(Path(sys.argv[2], str(cluster.rank)))
 """
 
 
@@ -35,7 +36,8 @@ def test_two_processes_end_identical_and_as_good_as_one(feed, feed_folder, tmp_p
     torchrun(2, *map(str, [tmp_path / "worker.py", feed_folder, tmp_path, MODEL.model_dump_json()]))
     first, second = (load_file(tmp_path / rank / "weights.safetensors") for rank in "01")
     assert all(torch.equal(first[name], second[name]) for name in first)
-    together = Checkpoint.load(tmp_path / "0").objective
-    scored = score_rows(together.predict, Batches(feed, "valid", together.heads), feed)
-    alone = Job(feed_folder, MODEL).fit()
-    assert scored.score(together.heads) == pytest.approx(alone.score, abs=0.002)
+    together, alone = (
+        score_rows(each.predict, Batches(feed, "valid", each.heads), feed).metric(each.heads, 0)
+        for each in (Checkpoint.load(tmp_path / "0"), Job(feed_folder, MODEL).fit().objective)
+    )
+    assert together == pytest.approx(alone, abs=0.002)

@@ -10,6 +10,7 @@ from slaterank.nn import backbones
 from slaterank.nn.embedding import FieldEmbedding
 from slaterank.nn.heads import Heads
 from slaterank.training.batches import Batches
+from slaterank.training.checkpoint import Checkpoint
 from slaterank.training.cluster import ALONE
 from slaterank.training.fit import fit
 from slaterank.training.objectives import new_objective
@@ -40,7 +41,7 @@ def test_sar_plus_reacts_to_the_slate_where_items_crowd_each_other(feed):
 
 def test_the_evaluator_sees_the_crowding_that_the_ranker_cannot(feed):
     ranker = fitted(feed, method="baseline").objective
-    evaluator = train_evaluator(ranker, feed)
+    evaluator = train_evaluator(Checkpoint(feed.encoder, ranker), feed)
 
     def logits(batch):
         keys = evaluator.describe(ranker.network.item_embedding(batch.item))
@@ -104,7 +105,7 @@ def test_the_average_carries_the_buffers(regularized):
 
 
 def test_the_evaluator_learns_from_a_ranker_without_dropout(feed, regularized):
-    objective = SlateEvaluation(regularized[0])
+    objective = SlateEvaluation(Checkpoint(feed.encoder, regularized[0]))
     batch = next(iter(Batches(feed, "valid", objective.heads, whole_slates=True)))
     assert torch.equal(objective.predict(batch), objective.predict(batch))
 
@@ -156,7 +157,7 @@ def test_calibration_recovers_a_known_distortion(feed):
     labels = torch.bernoulli(truth.sigmoid(), generator=generator)
     heads = Heads(feed.encoder.outcomes)
     calibrate(
-        heads, Scored(torch.arange(len(truth)), 2 * truth + 3, labels, torch.ones(len(truth)))
+        heads, Scored(torch.arange(len(truth)), 2 * truth + 3, labels, torch.ones(len(truth)), None)
     )
     assert float(heads.slope) == pytest.approx(0.5, abs=0.02)
     assert float(heads.intercept) == pytest.approx(-1.5, abs=0.06)
@@ -168,7 +169,7 @@ def test_an_outcome_that_is_mostly_zero_is_predicted_at_its_mean_and_never_below
     revenue = torch.bernoulli(chance, generator=generator) * 20
     heads = Heads([Outcome("revenue", "regression", None, 1.0, 1.0, 1.0, 0.0, 1.0, [], 0.0)])
     calibrate(
-        heads, Scored(torch.arange(len(chance)), chance, revenue, torch.ones(len(chance)))
+        heads, Scored(torch.arange(len(chance)), chance, revenue, torch.ones(len(chance)), None)
     )  # what Huber learns
     assert float(heads(chance).mean()) == pytest.approx(float(revenue.mean()), rel=0.02)
     assert float(heads(torch.tensor([-5.0]))) == 0
@@ -185,5 +186,5 @@ def test_the_evaluator_trains_on_whole_slates_even_if_its_ranker_does_not(feed):
         fit(objective, data, model)
         return seen
 
-    assert lengths(SlateEvaluation(ranker)) == {6}
+    assert lengths(SlateEvaluation(Checkpoint(data.encoder, ranker))) == {6}
     assert lengths(ranker) == {2}

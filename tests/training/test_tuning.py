@@ -8,13 +8,17 @@ from pathlib import Path
 import msgspec
 import optuna
 import pytest
+import torch
 from optuna.trial import create_trial
 
 from slaterank.config.model import Model, Tune
 from slaterank.experiments.study import Plan, run_study
+from slaterank.training.checkpoint import Checkpoint
+from slaterank.training.choosing import choose
+from slaterank.training.recipe import train
 from slaterank.training.reranking import train_evaluator
 from slaterank.training.search_space import first_trials, suggest
-from slaterank.training.tuning import EarlierRoundsPruner, Job, best_settings, tune
+from slaterank.training.tuning import EarlierRoundsPruner, Job, tune
 
 MODEL = Model(method="baseline", hidden=[8], epochs=1)
 
@@ -67,7 +71,7 @@ def test_any_seed_tunes_and_trains_an_evaluator(feed, feed_folder, tmp_path, see
     job = Job(feed_folder, Model(method="baseline", hidden=[8], epochs=1, seed=seed))
     (trial,) = tune(job, Tune(trials=1, parallel=1), tmp_path)
     assert trial.state == "complete"
-    assert train_evaluator(job.fit().objective, feed).output.weight.any()
+    assert train_evaluator(Checkpoint(feed.encoder, job.fit().objective), feed).output.weight.any()
 
 
 @pytest.mark.slow
@@ -89,18 +93,23 @@ def test_two_tuners_share_one_budget(feed_folder, tmp_path):
     assert sorted(trial.number for trial in ran) == [0, 1, 2, 3]
 
 
-def test_trials_run_in_processes_and_the_best_one_is_chosen(feed_folder, tmp_path):
-    trials = tune(Job(feed_folder, MODEL), Tune(trials=2, parallel=2), tmp_path)
-    assert trials[0].settings["learning_rate"] == MODEL.learning_rate
-    assert best_settings(trials) == max(trials, key=lambda trial: trial.valid_score).settings
+@pytest.mark.slow
+def test_the_best_trials_are_chosen_and_their_fits_are_as_new_ones(feed, feed_folder, tmp_path):
+    budget, fits = Tune(trials=3, parallel=2), tmp_path / "fits"
+    trials, chosen = choose(Job(feed_folder, MODEL), budget, tmp_path / "study", fits)
+    assert chosen == [t.settings for t in sorted(trials, key=lambda t: -t.valid_score)[:2]]
+    assert sorted(path.name for path in fits.iterdir()) == ["0", "1"]
+    assert not list(tmp_path.glob("study/*.fit"))
+    kept, anew = (train(feed, MODEL, chosen, each)[0] for each in (fits, tmp_path / "none"))
+    for members in zip(kept.members, anew.members, strict=True):
+        torch.testing.assert_close(*(member.state_dict() for member in members), rtol=0, atol=0)
 
 
-def test_the_tuner_tries_sar_plus_with_every_extra_term_off():
-    written, off = (suggest(optuna.trial.FixedTrial(s), Model()) for s in first_trials(Model()))
-    terms = [name for name in written if name.endswith("_weight")]
-    assert len(terms) == 3
-    assert [off[name] for name in terms] == [0] * 3
-    assert all(written[name] == getattr(Model(), name) for name in written)
+def test_the_first_trials_have_the_values_as_written_and_seeds_of_their_own():
+    trials = map(optuna.trial.FixedTrial, first_trials(Model()))
+    first, second = (suggest(trial, Model(), place) for place, trial in enumerate(trials))
+    assert all(first[name] == getattr(Model(), name) for name in first)
+    assert {name for name in first if first[name] != second[name]} == {"seed"}
 
 
 @pytest.mark.parametrize(
@@ -133,7 +142,7 @@ def test_a_study_has_each_arm_and_does_not_train_twice(feed_folder, tmp_path):
 
 
 def test_a_study_keeps_its_name_when_its_data_moves(feed_folder, tmp_path, monkeypatch):
-    before = Job(feed_folder, Model()).digest()
+    before = Job(feed_folder, Model()).digest
     shutil.copytree(feed_folder, tmp_path / "~moved")
     monkeypatch.chdir(tmp_path)
-    assert Job(Path("~moved"), Model()).digest() == before
+    assert Job(Path("~moved"), Model()).digest == before

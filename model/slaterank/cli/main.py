@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from pathlib import Path
 
 import typer
 
@@ -28,6 +29,7 @@ for module in init, service, feedback, study, abtest, stage:
 
 def main() -> None:
     os.environ.setdefault("GOMP_SPINCOUNT", SPIN_COUNT)
+    sys.path.append(str(Path.cwd()))  # for a backbone in the project's folder
     gc.set_threshold(100_000)  # else a quarter of the time to import Feast or torch is collections
     try:
         app(prog_name="slaterank")

@@ -22,6 +22,7 @@ def stage(name: str) -> None:
     check_upgraded(project)
     params = load_params(project.params_file)
     links.link_code(project, Stage)
+    links.link_backbone(project, params.model.backbone)
     runs = {"links": links.run, "watch": watch.run} | {each.value: each.run for each in Stage}
     if name not in runs:
         raise SlaterankError(f"`{name}` is no stage: choose from {', '.join(runs)}.")

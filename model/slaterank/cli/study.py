@@ -1,5 +1,6 @@
-"""`slaterank study`."""
+"""`slaterank study`, and the check of a team's own backbone."""
 
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -52,3 +53,17 @@ def study(
     )
     Console().print(run(project, params, plan))
     typer.echo("The whole result is in reports/study.html.")
+
+
+@app.command(epilog="Example: slaterank check-backbone my_nets:Gated")
+def check_backbone(name: Annotated[str, typer.Argument(metavar="MODULE:CLASS")]) -> None:
+    """Hold a backbone of your own to the contract that the built-in ones keep."""
+    from slaterank.nn.backbones import backbone_named
+    from slaterank.project.contract import CONTRACT, small_project
+
+    backbone_named(name)
+    with tempfile.TemporaryDirectory() as folder:
+        project = small_project(Path(folder, "project"))
+        for check in CONTRACT:
+            check(project, name)
+            typer.echo(f"It {check.__name__.replace('_', ' ')}.")

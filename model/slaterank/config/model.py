@@ -1,14 +1,28 @@
 """The `model` and `tune` sections."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal, get_args
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from slaterank.config.section import Section
 
 Method = Literal["baseline", "pfd", "sar", "sar_plus"]
 BackboneName = Literal["fm", "wide_deep", "ncf", "deepfm", "dcn_v2", "mmoe", "ple"]
 SlateEncoderName = Literal["sum", "lstm", "attention", "transformer"]
+
+
+def _is_backbone(name: str) -> str:
+    if name not in get_args(BackboneName) and not re.fullmatch(r"\w+(\.\w+)*[:.]\w+", name):
+        raise ValueError(f"choose from {', '.join(get_args(BackboneName))}, or write module:Class")
+    return name
 
 
 class Rerank(Section):
@@ -23,8 +37,8 @@ class Rerank(Section):
 class Model(Section):
     method: Method = "sar_plus"
     """`sar` is the paper's objective, and `sar_plus` one that keeps the slate path alive."""
-    backbone: BackboneName = "wide_deep"
-    """The network that turns embeddings into predictions."""
+    backbone: Annotated[str, AfterValidator(_is_backbone)] = "wide_deep"
+    """`fm`, `wide_deep`, `ncf`, `deepfm`, `dcn_v2`, `mmoe`, `ple`, or your `module:Class`."""
     slate_encoder: SlateEncoderName = "attention"
     """How the slate path pools a slate."""
     embedding_dim: PositiveInt = 16
@@ -36,12 +50,14 @@ class Model(Section):
 
     similarity_weight: NonNegativeFloat = 1.0
     """The paper's λ: the weight of the distance between the two latents."""
-    slate_prediction_weight: NonNegativeFloat = 0.2
-    """In `sar_plus`, the weight of predicting the slate's items from the user side."""
+    slate_prediction_weight: NonNegativeFloat = 1.0
+    """In `sar_plus`, the weight of predicting the slate from the user, unless that is chance."""
     slate_path_weight: NonNegativeFloat = 0.5
-    """In `sar_plus`, the weight of the task loss through the slate path."""
+    """In `sar_plus`, the weight of the task loss through the slate path, unless slates are rare."""
     distillation_weight: NonNegativeFloat = 0.5
     """In `pfd`, the weight of imitating the teacher."""
+    listwise_weight: NonNegativeFloat = 1.0
+    """The weight of picking a slate's positives among its items, if the first task is binary."""
     position_bias: bool = True
     """Whether training explains outcomes partly by position, with a term that serving drops."""
 
@@ -67,10 +83,15 @@ class Model(Section):
     """The most passes over the training rows."""
     patience: PositiveInt = 1
     """Training stops after this many epochs without a better validation score."""
+    trains_through: Literal["train", "valid", "test"] = "test"
+    """The last split that the shipped model learns from. Reports are of its twin, which never
+    learns from `test`."""
     seed: NonNegativeInt = 0
     """Seeds the initial weights, the order of batches and the tuner."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the wide layers in training. `auto` is bfloat16 on processors that have it built in."""
+    compile: bool | None = None
+    """Whether to compile the training step on a CPU. Unset: if the log is long enough to gain."""
     device: Literal["cpu", "cuda"] = "cpu"
     """Where tuning and training run. Evaluation and serving always use the CPU."""
     threads: PositiveInt = 1
@@ -83,7 +104,12 @@ class Model(Section):
 
 
 class Tune(Section):
-    trials: NonNegativeInt = 8
-    """How many settings Optuna tries. 0 trains with the values as written."""
+    trials: NonNegativeInt | None = None
+    """How many settings Optuna tries. 0 trains one network, with the values as written. Unset: 8
+    on a small log, falling to 2 past 100,000 training rows, and to 0 from 5 million."""
     parallel: PositiveInt = 2
     """How many trials make a round. They run side by side, as far as there are cores."""
+    rival_trials: NonNegativeInt = 0
+    """How many settings Optuna tries for the report's LightGBM, on the first task."""
+    rival_rows: PositiveInt = 3_000_000
+    """The most impressions that the report's rivals read. Past that, they get a sample of users."""

@@ -21,7 +21,6 @@ from slaterank.nn.heads import Score
 from slaterank.training.batches import Batch, Batches, with_other_slates
 from slaterank.training.checkpoint import Checkpoint
 from slaterank.training.dataset import Dataset
-from slaterank.training.hardware import make_repeatable
 from slaterank.training.objectives import Baseline, Sar
 from slaterank.training.scoring import score_rows
 
@@ -30,21 +29,21 @@ LATENT_ROWS = 2000
 IDS = [columns.SLATE, columns.USER, columns.ITEM, columns.POSITION]
 
 
-def predicted_rows(project: Project) -> Iterator[pa.Table]:
+def predicted_rows(project: Project, twin: Checkpoint) -> Iterator[pa.Table]:
     """The test rows in pieces, scored through the inference path: no slate and no position."""
-    data, objective = Dataset.load(project.encoded), _trained(project)
-    scored = score_rows(
-        objective.predict, Batches(data, columns.TEST, objective.heads), data, columns.TEST
-    )
-    predictions, layout = objective.heads(scored.logits), data.encoder.layout
+    data = Dataset.load(project.encoded)
+    scored = score_rows(twin.predict, Batches(data, columns.TEST, twin.heads), data, columns.TEST)
+    predictions, layout = twin.heads(scored.logits), data.encoder.layout
     score = Score(layout.outcomes, load_params(project.params_file).score_weights)
     rows = scored.rows.numpy()
-    slates = np.searchsorted(data.sizes.numpy().cumsum(), rows, "right")
-    ids = data.encoder.user[0]
-    strangers = ids.look_up([None, columns.VISITOR]) if isinstance(ids, Id) else []
+    learnt = columns.SPLITS[: 1 if twin.objective.model.trains_through == columns.TRAIN else 2]
+    users, items = data.trained_ids(*learnt)
+    if isinstance(ids := data.encoder.user[0], Id):
+        users[ids.look_up([columns.VISITOR])] = False
     found = {
-        "known_user": torch.isin(data.user[slates, 0], torch.tensor(strangers), invert=True),
-        "known_item": data.item[rows, 0] != layout.item.unknown[0],
+        "row": scored.rows,
+        "known_user": users[data.user[scored.slates, 0]],
+        "known_item": items[data.item[rows, 0]],
         "score": score(predictions),
         columns.WEIGHT: scored.weights,
     }
@@ -64,8 +63,7 @@ def predicted_rows(project: Project) -> Iterator[pa.Table]:
         yield tested
 
 
-def diagnose(project: Project) -> SlateDiagnosis | None:
-    objective = _trained(project)
+def diagnose(project: Project, objective: Baseline) -> SlateDiagnosis | None:
     if not isinstance(objective, Sar) or not objective.has_slate_path:
         return None
     users = pq.read_table(parts(project.joined_slates), columns=[columns.USER], partitioning=None)
@@ -73,17 +71,11 @@ def diagnose(project: Project) -> SlateDiagnosis | None:
     return diagnose_slate_path(objective, Dataset.load(project.encoded), numbered)
 
 
-def _trained(project: Project) -> Baseline:
-    objective = Checkpoint.load(project.checkpoint).objective
-    make_repeatable(objective.model)
-    return objective
-
-
 @torch.no_grad()
 def diagnose_slate_path(objective: Sar, data: Dataset, users: Array) -> SlateDiagnosis | None:
-    """On a sample of the validation slates of two or more, if there are any. users [slates]"""
+    """On a sample of the test slates of two or more, if there are any. users [slates]"""
     heads = objective.heads
-    slates = Batches(data, columns.VALID, heads, whole_slates=True)
+    slates = Batches(data, columns.TEST, heads, whole_slates=True)
     slates.slates = np.random.default_rng(0).permutation(slates.slates)
     slates.slates = slates.slates[slates.sizes[slates.slates] > 1]
     if not len(slates.slates):
@@ -104,18 +96,18 @@ def diagnose_slate_path(objective: Sar, data: Dataset, users: Array) -> SlateDia
         )
         return torch.cat([latent.expand(*batch.mask.shape, -1) for latent in both], -1)
 
-    served = score_rows(objective.predict, batches, data)
-    own = score_rows(informed, batches, data)
-    other = score_rows(informed, map(with_other_slates, batches), data)
+    served = score_rows(objective.predict, batches, data, columns.TEST)
+    own = score_rows(informed, batches, data, columns.TEST)
+    other = score_rows(informed, map(with_other_slates, batches), data, columns.TEST)
     right, wrong = (heads(scored.logits)[:, 0].numpy() for scored in (own, other))
     labels = own.labels[:, 0].numpy()
     seen, binary = np.isfinite(labels), heads.outcomes[0].kind == "binary"
-    within = np.searchsorted(slates.sizes.cumsum(), own.rows.numpy()[seen], "right")
+    within = own.slates.numpy()[seen]
     found = accuracy(
         binary, labels[seen], right[seen], wrong[seen], number_users(users[within], within)
     )
     pairs = score_rows(latents, batches[:4], data).logits.numpy()
     user, slate = np.split(np.random.default_rng(0).permutation(pairs)[:LATENT_ROWS], 2, axis=1)
-    scores = served.score(heads), own.score(heads), other.score(heads)
+    scores = served.metric(heads, 0), own.metric(heads, 0), other.metric(heads, 0)
     sensitivity = Sensitivity(*scores, float(np.abs(right - wrong).mean()), found.lead.interval())
     return SlateDiagnosis(user, slate, sensitivity)

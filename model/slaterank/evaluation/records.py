@@ -1,4 +1,4 @@
-"""What a look into the slate path, and a study, hand over to be reported."""
+"""What rivals, a look into the slate path, and a study hand over to be reported."""
 
 from dataclasses import dataclass
 
@@ -9,10 +9,18 @@ from numpy.typing import NDArray
 from slaterank.evaluation.intervals import Interval
 from slaterank.training.records import Settings
 
+TREES, LOGGED = "LightGBM", "the logged order"
+
+
+class Rivals(msgspec.Struct):
+    share: float  # of the log's rows, which they had
+    features: int  # how many the trees had
+    trials: int  # of the trees, on the first task
+
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """The first task on validation slates of two or more, scored through the slate path."""
+    """The first task on test slates of two or more, scored through the slate path."""
 
     served_score: float  # the inference path, for comparison
     own_slate_score: float

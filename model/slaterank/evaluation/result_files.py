@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from slaterank import columns
 from slaterank.evaluation.pages.writing import write_json
+from slaterank.evaluation.records import TREES
 from slaterank.evaluation.scores import DIGITS, TaskScores
 
 
@@ -41,7 +42,13 @@ def write_predictions(
 
 def write_metrics(tasks: Mapping[str, TaskScores], folder: Path) -> None:
     """Write what `dvc metrics` shows, and the first task's calibration for `dvc plots`."""
-    write_json(folder / "metrics.json", {"test": {name: of.model for name, of in tasks.items()}})
+    trees = {
+        name: {lead.metric.lower(): round(lead.rival, DIGITS) for lead in of.rivals[TREES].leads}
+        for name, of in tasks.items()
+        if TREES in of.rivals
+    }
+    test = {name: of.model for name, of in tasks.items()}
+    write_json(folder / "metrics.json", {"test": test, "lightgbm": trees})
     name, scores = next(iter(tasks.items()))
     bins = zip(*(values.round(DIGITS).tolist() for values in scores.calibration), strict=True)
     points = [{"task": name, "predicted": p, "observed": o, "rows": rows} for p, o, rows in bins]

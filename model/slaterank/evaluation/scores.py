@@ -1,6 +1,6 @@
 """The test metrics of each task, beside those of a predictor that needs no model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from slaterank.config.schema import Task
 from slaterank.database import identifier, scan
 from slaterank.evaluation import intervals
 from slaterank.evaluation.intervals import Interval
+from slaterank.evaluation.standings import Standing, standings
 from slaterank.metrics import Array, Calibration
 
 Scores = dict[str, float]
@@ -37,10 +38,16 @@ class TaskScores:
     accuracy: Interval  # the model's main metric
     lead: Interval  # over the plain baseline; positive when better
     ratio: Interval | None  # predicted over observed; it says nothing of signed outcomes
+    rivals: dict[str, Standing] = field(default_factory=dict)
 
 
 def score_task(
-    db: DuckDBPyConnection, predicted: Path, impressions: Path, name: str, task: Task
+    db: DuckDBPyConnection,
+    predicted: Path,
+    impressions: Path,
+    name: str,
+    task: Task,
+    rivals: Path | None = None,
 ) -> TaskScores:
     """Score the rows of `predicted` whose outcome was observed, holding only numbers in memory."""
     label = identifier(columns.label(name))
@@ -54,12 +61,17 @@ def score_task(
         SELECT {label} AS label, {identifier(columns.prediction(name))} AS model,
             coalesce((total + {PRIOR_ROWS} * mean) / (seen + {PRIOR_ROWS}), mean) AS plain,
             hash(user_id) AS user, hash(slate_id) AS slate, known_user, known_item,
-            {columns.WEIGHT} AS weight
+            {columns.WEIGHT} AS weight, row
         FROM (SELECT *, file_row_number FROM {scan(predicted)})
         LEFT JOIN items USING (item_id) CROSS JOIN overall
         WHERE isfinite({label}) ORDER BY file_row_number
     """).fetchnumpy()
-    return _score({key: np.asarray(values) for key, values in rows.items()}, task)
+    arrays = {key: np.asarray(values) for key, values in rows.items()}
+    scores = _score(arrays, task)
+    if rivals is None:
+        return scores
+    found = standings(arrays, rivals, task.kind == "binary", "ndcg" in scores.model)
+    return replace(scores, rivals=found)
 
 
 def _score(rows: dict[str, Array], task: Task) -> TaskScores:

@@ -7,6 +7,7 @@ from slaterank.evaluation.drift import Drift
 from slaterank.evaluation.intervals import CHANCE, ENOUGH_USERS, Interval
 from slaterank.evaluation.records import Sensitivity
 from slaterank.evaluation.scores import TaskScores
+from slaterank.evaluation.standings import Standing
 
 CALIBRATION_TOLERANCE = 0.1
 LEAST_SLATE_GAIN = 0.001  # relative
@@ -38,6 +39,28 @@ def accuracy(name: str, scores: TaskScores) -> Finding:
     return Finding("good", name, f"The {model} beats {plain}.")
 
 
+def against(task: str, rival: str, standing: Standing | None, share: float = 1) -> Finding:
+    """Ahead is ahead in one measure and behind in none. The rival had a `share` of the rows."""
+    leads = [lead for lead in standing.leads if lead.lead.bounded] if standing else []
+    if not leads:
+        text = f"The rows are too few to hold the model against {rival}: {TOO_FEW}."
+        return Finding("unsure", task, text)
+    evidence = "; ".join(
+        f"{metric} {numbers.fixed(own)} against {numbers.fixed(theirs)} (lead: {lead.span})"
+        for metric, own, theirs, lead in leads
+    )
+    ahead, behind = any(x.lead.low > 0 for x in leads), any(x.lead.high < 0 for x in leads)
+    if behind:
+        verb = "wins one measure and loses the other to" if ahead else "loses to"
+        return Finding("watch" if ahead else "bad", task, f"The model {verb} {rival}: {evidence}.")
+    if not ahead:
+        return Finding("unsure", task, f"The model and {rival} may be level: {evidence}.")
+    if share < 1:
+        text = f"The model beats {rival}, which had only {share:.0%} of the rows: {evidence}."
+        return Finding("unsure", task, text)
+    return Finding("good", task, f"The model beats {rival}: {evidence}.")
+
+
 def calibration(name: str, ratio: Interval) -> Finding:
     if not ratio.bounded:
         text = f"The test rows are too few to judge the predicted mean of {name}."
@@ -58,7 +81,7 @@ def calibration(name: str, ratio: Interval) -> Finding:
 def slate_path(sensitivity: Sensitivity) -> Finding:
     lead = sensitivity.lead
     if not lead.bounded:
-        text = f"The validation rows are too few to show whether slates matter: {TOO_FEW}."
+        text = f"The test rows are too few to show whether slates matter: {TOO_FEW}."
         return Finding("unsure", "Slates", text)
     evidence = f"(lead of the right one: {lead.span})"
     if lead.high <= LEAST_SLATE_GAIN * abs(sensitivity.own_slate_score):

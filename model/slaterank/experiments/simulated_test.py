@@ -151,7 +151,7 @@ def _trained(project: Project, params: Params, method: str) -> SavedModel:
     rerank = params.model.rerank.model_copy(update={"enabled": True})
     model = params.model.model_copy(update={"method": method, "rerank": rerank})
     params = params.model_copy(update={"model": model})
-    inputs = Job(project.encoded, model).digest() + params.model_dump_json(exclude={"serve"})
+    inputs = Job(project.encoded, model).digest + params.model_dump_json(exclude={"serve"})
     home = project.stage("abtest") / method
     folder = home / hashlib.sha256(inputs.encode()).hexdigest()[:16]
     if not folder.exists():

@@ -16,12 +16,14 @@ from slaterank.errors import SlaterankError
 from slaterank.evaluation.pages.study import write_study
 from slaterank.evaluation.records import Arm
 from slaterank.folder import Project
+from slaterank.nn.backbones import backbone_named
 from slaterank.training.batches import Batches
+from slaterank.training.choosing import choose
 from slaterank.training.dataset import Dataset
-from slaterank.training.progress import console, show_trial
+from slaterank.training.progress import console
 from slaterank.training.records import Settings
 from slaterank.training.scoring import score_rows
-from slaterank.training.tuning import Job, best_settings, side_by_side, tune
+from slaterank.training.tuning import Job, side_by_side
 
 SLATE_METHODS = ("sar", "sar_plus")
 
@@ -88,7 +90,7 @@ def run_study(base: Job, plan: Plan, folder: Path) -> Iterator[Arm]:
                 job = base.changed(
                     {"method": method, "backbone": backbone, "slate_encoder": encoder}
                 )
-                settings = best_settings(tune(job, budget, folder, show_trial))
+                settings = choose(job, budget, folder).settings[0]
                 yield tested(job, settings)
                 if explored and number == 0:
                     if plan.control:
@@ -97,7 +99,7 @@ def run_study(base: Job, plan: Plan, folder: Path) -> Iterator[Arm]:
 
 
 def _run(job: Job, folder: Path) -> Run:
-    path = folder / f"{job.digest()}.json"
+    path = folder / f"{job.digest}.json"
     if not path.exists():
         fitted, data = job.fit(), Dataset.load(job.encoded)
         heads = fitted.objective.heads
@@ -113,11 +115,9 @@ def _run(job: Job, folder: Path) -> Run:
 
 def _check_names(plan: Plan) -> None:
     """Before hours of training, not after."""
-    named = {
-        "method": plan.methods,
-        "backbone": plan.backbones,
-        "slate_encoder": plan.slate_encoders,
-    }
+    for name in plan.backbones:
+        backbone_named(name)
+    named = {"method": plan.methods, "slate_encoder": plan.slate_encoders}
     for key, names in named.items():
         known = get_args(Model.model_fields[key].annotation)
         if unknown := [name for name in names if name not in known]:

@@ -1,4 +1,8 @@
-"""Learn the encoder from the training rows of the joined pieces."""
+"""Learn the encoder from the joined pieces.
+
+Scales come from the training rows. Vocabularies come from all rows, which the shipped model learns
+from; until training meets a value, the network takes it as an unknown one.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -26,6 +30,8 @@ from slaterank.folder import Project
 
 SAMPLE_ROWS = 200_000  # behind the scales of numbers and of outcomes
 MOST_KEYS = 3  # of a list of categories, that are compared with those of past items
+MOST_NUMBERS = 8  # of an item, that are compared with those of past items
+TRAINS = f"split = '{columns.TRAIN}'"
 REACH = 10  # times the 99th percentile of the labels' distances from their median
 
 
@@ -34,8 +40,10 @@ def fit_encoder(project: Project, params: Params, earlier: Encoder | None = None
     with connect(project.state / "scratch") as db:
         db.execute(f"""
             CREATE VIEW shown AS SELECT *, 1 AS "#rows"
-            FROM {scan(*parts(project.joined_impressions))} WHERE split = '{columns.TRAIN}';
-            CREATE TABLE sizes AS SELECT slate_id, count(*) AS "#rows" FROM shown GROUP BY ALL;
+            FROM {scan(*parts(project.joined_impressions))};
+            CREATE TABLE sizes AS SELECT slate_id, count(*) AS "#rows",
+                if(bool_or({TRAINS}), '{columns.TRAIN}', NULL) AS split
+            FROM shown GROUP BY slate_id;
             CREATE VIEW slates AS
             FROM {scan(*parts(project.joined_slates))} JOIN sizes USING (slate_id);
             CREATE VIEW profiles AS SELECT * EXCLUDE (item_id), file_row_number + 1 AS item__row
@@ -65,9 +73,11 @@ def fit_encoder(project: Project, params: Params, earlier: Encoder | None = None
     category, grouping = category_of(params), {f.column for f in counted_groupings(params)}
     crossed = {f.column: min(f.codes, MOST_KEYS) for f in item if f.column in grouping}
     crosses = CrossLayout([1, *crossed.values()], len(HistoryRules(params).context))
+    spans = [field.span for field in item[: 1 + len(declared["item"])] if field.span]
+    crosses.numbers = min(sum(s.size for s in spans if s.form == "numbers"), MOST_NUMBERS)
     if earlier and (kept := earlier.crosses):
-        shape = crossed, crosses.context, [outcome.outputs for outcome in outcomes]
-        if (earlier.crossed, kept.context, earlier.layout.outputs) == shape:
+        shape = crossed, crosses.context, crosses.numbers, [outcome.outputs for outcome in outcomes]
+        if (earlier.crossed, kept.context, kept.numbers, earlier.layout.outputs) == shape:
             crosses = kept
     return Encoder(
         user=_placed(user),
@@ -83,18 +93,18 @@ def fit_encoder(project: Project, params: Params, earlier: Encoder | None = None
 
 
 class _Rows:
-    """A relation of training rows as `TrainingRows`. Its values may be `counted` in a shorter."""
+    """A relation as `TrainingRows`. Its values may be `counted` in a shorter."""
 
     def __init__(
         self, db: DuckDBPyConnection, limits: Features, name: str, key: str, counted: str = ""
     ) -> None:
         self._db, self._limits, self._counted = db, limits, counted or name
         [(rows, self.origin)] = db.sql(
-            f"SELECT count(*), epoch(max(shown_at)) FROM {name}"
+            f"SELECT count(*), epoch(max(shown_at)) FROM {name} WHERE {TRAINS}"
         ).fetchall()
         self._sample = db.sql(f"""
             SELECT COLUMNS(lambda name: name IN {self._scalars(name)}) FROM {name}
-            WHERE hash({key}) % {rows // SAMPLE_ROWS + 1} = 0 ORDER BY hash({key})
+            WHERE {TRAINS} AND hash({key}) % {rows // SAMPLE_ROWS + 1} = 0 ORDER BY hash({key})
         """).to_arrow_table()
 
     def sample(self, column: str) -> NDArray[Any]:
@@ -152,7 +162,7 @@ def _placed(fields: list[Kind]) -> list[Kind]:
 def _outcome(db: DuckDBPyConnection, name: str, task: Task, delayed: bool) -> Outcome:
     label = identifier(columns.label(name))
     own = f" AND {columns.split(name)} = '{columns.TRAIN}'" * delayed
-    observed = f"FROM shown WHERE {label} IS NOT NULL{own}"
+    observed = f"FROM shown WHERE {TRAINS} AND {label} IS NOT NULL{own}"
     sample = db.sql(f"""SELECT {label} AS label, coalesce({columns.WEIGHT}, 1) AS weight {observed}
         ORDER BY hash(slate_id, item_id) LIMIT {SAMPLE_ROWS}""").fetchnumpy()
     values, weights = (np.asarray(sample[key]) for key in ("label", "weight"))

@@ -88,6 +88,7 @@ class CrossLayout(msgspec.Struct):
     context: int  # how many context features
     centers: list[float] = []  # those of the slate, then those of each item
     scales: list[float] = []
+    numbers: int = 0  # how many of the item's first numbers are held against those of past items
 
 
 class Layout(msgspec.Struct):
@@ -98,6 +99,11 @@ class Layout(msgspec.Struct):
     recent: int  # how many of the user's last items there are
     outcomes: list[Outcome]
     crosses: CrossLayout | None = None
+
+    @property
+    def item_traits(self) -> int:
+        """How many of an item's first floats are compared with anything."""
+        return self.item.compared + (self.crosses.numbers if self.crosses else 0)
 
     @property
     def outputs(self) -> list[int]:

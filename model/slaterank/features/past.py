@@ -32,7 +32,7 @@ class Traits(NamedTuple):
 
     keys: Codes  # [items, keys]: the first, for the id, is left to the caller; 0 is unknown
     codes: Codes  # [items, 1 or 2]: as in `Past.recent`
-    vectors: Floats  # [items, floats]
+    vectors: Floats  # [items, floats]: its vectors, and its first numbers
 
     def take(self, rows: NDArray[Any]) -> "Traits":
         return Traits(self.keys.take(rows, 0), self.codes.take(rows, 0), self.vectors.take(rows, 0))
@@ -57,9 +57,8 @@ class Describer:
                 keys[-1][row, : len(members)] = [self._key(member) for member in members]
         slots = [0, sum(layout.item.widths[: layout.category])] if layout.category else [0]
         vectors = [floats[:, span.place] for span in layout.item.of("vector")]
-        return Traits(
-            np.hstack(keys), codes[:, slots], np.nan_to_num(np.hstack([floats[:, :0], *vectors]))
-        )
+        vectors.append(floats[:, layout.item.compared : layout.item_traits])
+        return Traits(np.hstack(keys), codes[:, slots], np.nan_to_num(np.hstack(vectors)))
 
     def _key(self, value: str | None) -> int:
         return self._keys.setdefault(Category.spelling(value), len(self._keys) + 1) if value else 0

@@ -6,12 +6,14 @@ once per item, and `pair` for each candidate. A backbone says what it needs of o
 the user side once per slate in training, and lets serving keep the item side in memory.
 """
 
+import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from slaterank.errors import SlaterankError
 from slaterank.nn.layers import HeavyLinear, upper_layers
 
 Parts = dict[str, Tensor]
@@ -211,3 +213,17 @@ BACKBONES: dict[str, type[Backbone]] = {
     "mmoe": MMoE,
     "ple": PLE,
 }
+
+
+def backbone_named(name: str) -> type[Backbone]:
+    """One of `BACKBONES`, or a team's own by its import path."""
+    try:
+        found = BACKBONES.get(name) or pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise SlaterankError(
+            f"`{name}` is no backbone ({error}): choose from {', '.join(BACKBONES)}, "
+            "or name your own as module:Class."
+        ) from None
+    if not (isinstance(found, type) and issubclass(found, Backbone)):
+        raise SlaterankError(f"`{name}` is no backbone: derive it from `{__name__}.Backbone`.")
+    return found

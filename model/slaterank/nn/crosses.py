@@ -40,6 +40,8 @@ class Crosses(nn.Module):
         self.counts = _fixed(torch.eye(sums)[:, [0, *(1 + n % fades for n in range(sums - 1))]])
         self.of_slate = (1 + layout.crosses.context) * sums + 2
         self.of_item = len(self.keys) * sums + self.trends.count + len(self.vectors) * 2 * fades
+        self.of_item += layout.crosses.numbers
+        self.numbers = slice(layout.item.compared, layout.item_traits)
         count = self.of_slate + self.of_item
         self.centers = _fixed(torch.tensor(layout.crosses.centers or [0.0] * count))
         self.scales = _fixed(torch.tensor(layout.crosses.scales or [1.0] * count))
@@ -76,6 +78,11 @@ class Crosses(nn.Module):
             past, start = past_vectors[..., start : start + span.size], start + span.size
             tastes = pulls @ past / (pulls.sum(-1, keepdim=True) + 1)
             of_item.append(known(floats[..., span.place] @ tastes.mT))
+        if start < past_vectors.shape[-1]:
+            seen = shown[..., -1:]
+            leaning = (seen * surprise[..., :1]).mT @ past_vectors[..., start:]
+            leaning = leaning / (seen.sum(1, keepdim=True) + PRIOR_SHOWINGS)
+            of_item.append(known(floats[..., self.numbers]) * leaning)
         return torch.cat(of_slate, -1), torch.cat(of_item, -1)
 
     def standardized(self, of_slate: Tensor, of_item: Tensor) -> list[Tensor]:

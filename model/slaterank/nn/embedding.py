@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from slaterank.features.layout import SideLayout
 
@@ -26,6 +27,7 @@ class Table(nn.Module):
         self.weight[0] = 0
         # Picking from a stock is much cheaper than drawing fresh numbers in every step.
         self.noise = nn.Buffer(torch.randn(NOISE_VECTORS, dim) * noise, persistent=False)
+        self.squares = nn.Buffer(torch.zeros(rows))  # of each row's gradients, for the optimizer
         self.lookups: list[tuple[Tensor, Tensor]] = []
 
     def forward(self, codes: Tensor, noisy: bool = False) -> Tensor:
@@ -33,12 +35,12 @@ class Table(nn.Module):
 
         If `noisy`, training disturbs the first bag's vector.
         """
-        vectors = _rows(self.weight, codes)
+        vectors = functional.embedding(codes, self.weight)
         vectors = vectors.sum(-2) if codes.shape[-1] > 1 else vectors.squeeze(-2)
         if self.training and torch.is_grad_enabled():
             if noisy:
                 drawn = torch.randint(NOISE_VECTORS, codes.shape[:-2], device=codes.device)
-                vectors.select(-2, 0).add_(_rows(self.noise, drawn))
+                vectors.select(-2, 0).add_(functional.embedding(drawn, self.noise))
             self.lookups.append((codes, vectors.requires_grad_()))
         return vectors
 
@@ -48,11 +50,6 @@ class Table(nn.Module):
         return taken
 
 
-def _rows(matrix: Tensor, codes: Tensor) -> Tensor:
-    """`functional.embedding`, by an operator that a replayed step can run with no extra copy."""
-    return matrix.index_select(0, codes.flatten()).view(*codes.shape, matrix.shape[1])
-
-
 class FieldEmbedding(nn.Module):
     """Equations 6 and 7. Neighbouring fields of one width share a lookup."""
 
@@ -60,7 +57,7 @@ class FieldEmbedding(nn.Module):
         super().__init__()
         self.id_rows = side.id_rows
         self.table = Table(side.rows, dim, id_noise)
-        self.noisy = id_noise > 0
+        self.noisy, self.unknown = id_noise > 0, side.unknown
         self.runs = [(len(list(run)), width) for width, run in groupby(side.widths)]
 
     def forward(self, codes: Tensor, others: Sequence[Tensor] = ()) -> Tensor:
@@ -78,6 +75,17 @@ class FieldEmbedding(nn.Module):
         found += others
         return torch.cat(found, -2) if len(found) > 1 else found[0]
 
+    def embedded(self, fields: Tensor) -> Tensor:
+        """The sum of those fields that come from the table: [..., fields, dim] -> [..., dim]"""
+        return fields[..., : len(self.unknown), :].sum(-2)
+
+    @torch.no_grad()
+    def fill_untrained(self) -> None:
+        """A value that training has not met yet is as an unknown one, and later starts from it."""
+        weight, untrained = self.table.weight, self.table.squares == 0
+        for unknown, end in pairwise([*self.unknown, len(weight)]):
+            weight[unknown:end][untrained[unknown:end]] = weight[unknown].clone()
+
 
 class FloatEmbedding(nn.Module):
     """Fields of the same width from floats: one for each vector, and a few for all the numbers."""
@@ -89,7 +97,7 @@ class FloatEmbedding(nn.Module):
         self.first_number, self.flags = side.compared, side.numbers + more
         self.vectors = nn.ModuleList(nn.Linear(s.size, dim, bias=False) for s in side.of("vector"))
         count = self.flags + complete
-        self.inputs, shared = count + self.flags, math.ceil(math.sqrt(count) / 3)
+        self.inputs, shared = count + 2 * self.flags, math.ceil(math.sqrt(count) / 3)
         self.numbers = nn.Linear(self.inputs, shared * dim, bias=False) if count else None
         self.fields = len(self.places) + shared
         for layer in self.vectors:
@@ -99,11 +107,13 @@ class FloatEmbedding(nn.Module):
             nn.init.zeros_(self.numbers.weight[:, count:])
 
     def prepared(self, floats: Tensor, complete: Tensor) -> Tensor:
-        """All the numbers, and a flag for each that may be missing: [..., inputs]"""
+        """All the numbers: [..., inputs]. One that may be missing has a flag, and its part above
+        the median, since a price or a distance often matters differently on the two sides."""
         if not self.flags:
             return complete
         numbers = floats[..., self.first_number :]
-        return torch.cat([known(numbers), complete, numbers.isnan().float()], -1)
+        filled = known(numbers)
+        return torch.cat([filled, complete, numbers.isnan().float(), filled.relu()], -1)
 
     def forward(self, floats: Tensor, numbers: Tensor) -> list[Tensor]:
         """floats [..., floats], and the `prepared` numbers -> pieces [..., some fields, dim]"""

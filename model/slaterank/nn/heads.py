@@ -9,6 +9,8 @@ from torch.nn import functional
 
 from slaterank.features.layout import Outcome
 
+LEAST_CHANCE = 1e-9
+
 
 class Targets(NamedTuple):
     values: Tensor  # [..., outputs]
@@ -59,6 +61,16 @@ class Heads(nn.Module):
         entropy = functional.binary_cross_entropy_with_logits(logits, values, reduction="none")
         huber = functional.huber_loss(logits, values, reduction="none")
         return (torch.where(self.is_regression, huber, entropy) * weights).sum()
+
+    def listwise_loss(self, logits: Tensor, targets: Targets) -> Tensor:
+        """The cross entropy of picking a slate's positives, for a first task that is binary.
+
+        An item is picked in proportion to its probability, so the calibrated prediction is this
+        loss's optimum too (Bai et al., CIKM 2023). logits [slates, items, outputs]
+        """
+        values, weights = (each[..., 0] for each in targets)
+        chances = (logits[..., 0].sigmoid() * weights).clamp(min=LEAST_CHANCE)
+        return -((chances / chances.sum(1, keepdim=True)).log() * values * weights).sum()
 
     def expected(self, logits: Tensor) -> Tensor:
         """The target that each logit stands for; a teacher's are the student's soft labels."""

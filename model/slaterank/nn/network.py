@@ -7,13 +7,15 @@ from torch import Tensor, nn
 
 from slaterank.config.model import Model
 from slaterank.features.layout import Layout
-from slaterank.nn.backbones import BACKBONES, Parts, Shape
+from slaterank.nn.backbones import Parts, Shape, backbone_named
 from slaterank.nn.comparisons import Comparisons
 from slaterank.nn.crosses import Crosses
 from slaterank.nn.embedding import FieldEmbedding, FloatEmbedding
 from slaterank.nn.heads import Heads, base_logits
 from slaterank.nn.recent import Memory, RecentAttention
 from slaterank.nn.sar import UserPath
+
+AFFINITY = 0.25  # the first weight of the product of a user's embeddings and an item's
 
 
 class Inputs(NamedTuple):
@@ -33,6 +35,7 @@ class UserSide(NamedTuple):
     fields: Tensor  # [slates, 1, fields, dim]
     floats: Tensor  # [slates, 1, floats]
     memory: Memory | None
+    taste: Tensor  # [slates, 1, dim]: the sum of the fields that are embeddings
 
     @property
     def flat(self) -> Tensor:
@@ -77,9 +80,10 @@ class Network(nn.Module):
             plus = model.method == "sar_plus"
             self.user_path = UserPath(self.user_width, model.latent_dim, dim, plus=plus)
         shape = Shape(self.groups, dim, model.hidden, layout.outputs)
-        self.backbone = BACKBONES[model.backbone](shape)
+        self.backbone = backbone_named(model.backbone)(shape)
         numbers = self.pair_floats.inputs
         self.direct = nn.Parameter(torch.zeros(numbers, sum(layout.outputs))) if numbers else None
+        self.affinity = nn.Parameter(torch.full((sum(layout.outputs),), AFFINITY))
         self.base = nn.Parameter(base_logits(layout.outcomes), requires_grad=False)
         self.heads = Heads(layout.outcomes)
 
@@ -92,7 +96,8 @@ class Network(nn.Module):
             keys = self.item_embedding.table(recent)
             memory = self.recent.remember(keys, recent[..., 0] > 0, recent_outcomes)
             others.append(self.recent.summarize(memory).unsqueeze(-2))
-        return UserSide(self.user_embedding(user.unsqueeze(1), others), floats, memory)
+        fields = self.user_embedding(user.unsqueeze(1), others)
+        return UserSide(fields, floats, memory, self.user_embedding.embedded(fields))
 
     def item_fields(self, item: Tensor, floats: Tensor) -> Tensor:
         others = self.item_floats(floats, self.item_floats.prepared(floats, floats[..., :0]))
@@ -104,17 +109,21 @@ class Network(nn.Module):
         parts = self.backbone.project("item", fields)
         if self.recent:
             parts["query"] = self.recent.query(fields.flatten(-2))
-        return parts | {"compared": floats[..., : self.layout.item.compared]}
+        parts["traits"] = self.item_embedding.embedded(fields)
+        return parts | {"compared": floats[..., : self.layout.item_traits]}
+
+    def pair_numbers(self, user: Tensor, item: Parts, floats: Tensor, crosses: Tensor) -> Tensor:
+        """From the user's floats and the candidates'. Nothing here is learnt."""
+        if compared := self.comparisons(user, item["compared"], floats):
+            floats = torch.cat([floats, *compared], -1)
+        return self.pair_floats.prepared(floats, crosses)
 
     def pair_side(
-        self, user: UserSide, item: Parts, candidate: Tensor, floats: Tensor, crosses: Tensor
+        self, user: UserSide, item: Parts, candidate: Tensor, floats: Tensor, numbers: Tensor
     ) -> Parts:
         """The item side, with all that is known of each item only for this user and request."""
         if "pair" not in self.groups:
             return item
-        if compared := self.comparisons(user.floats, item["compared"], floats):
-            floats = torch.cat([floats, *compared], -1)
-        numbers = self.pair_floats.prepared(floats, crosses)
         others = self.pair_floats(floats, numbers)
         if self.recent and user.memory:
             others.append(self.recent.attend(user.memory, item["query"]).unsqueeze(-2))
@@ -126,7 +135,9 @@ class Network(nn.Module):
     def sides(self, inputs: Inputs) -> Sides:
         user, item = self.user_side(*inputs[:5]), self.item_fields(inputs.item, inputs.item_floats)
         parts = self.item_side(item, inputs.item_floats)
-        return Sides(user, item, self.pair_side(user, parts, *inputs[-3:]))
+        candidate, floats, crosses = inputs[-3:]
+        numbers = self.pair_numbers(user.floats, parts, floats, crosses)
+        return Sides(user, item, self.pair_side(user, parts, candidate, floats, numbers))
 
     def logits(self, user: UserSide, pairs: Parts, latent: Tensor | None = None) -> Tensor:
         """Equations 8 and 13: [slates, items, outputs]. The latent is l_u unless one is given."""
@@ -136,7 +147,8 @@ class Network(nn.Module):
             latent = self.user_path.user_latent(flat) if latent is None else latent
             decoded = self.user_path.decode(latent, flat).unsqueeze(-2)
             parts = _added(parts, self.backbone.project("slate", decoded))
-        logits: Tensor = self.backbone(_added(pairs, parts)) + self.base
+        affinity = pairs["traits"] @ (user.taste.mT * self.affinity)
+        logits: Tensor = self.backbone(_added(pairs, parts)) + affinity + self.base
         return logits + pairs["direct"] if "direct" in pairs else logits
 
     def forward(self, inputs: Inputs) -> Tensor:

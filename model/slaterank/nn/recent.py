@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from slaterank.features.layout import Layout
 from slaterank.nn.layers import MASKED
 
 OUTCOME_LIMIT = 5.0  # in mean absolute deviations
+NOTHING = 1.5  # the logit of an empty last place, so that a short history counts for little
 
 
 class Memory(NamedTuple):
@@ -38,7 +40,8 @@ class RecentAttention(nn.Module):
         turn, move = self.outcome(described).chunk(2, -1)
         values = (keys * turn + 0.1 * move) * present.unsqueeze(-1)
         bias = torch.where(present, self.recency, MASKED)
-        return Memory(keys, values, bias.unsqueeze(1))
+        keys, values = (functional.pad(each, (0, 0, 0, 1)) for each in (keys, values))
+        return Memory(keys, values, functional.pad(bias, (0, 1), value=NOTHING).unsqueeze(1))
 
     def summarize(self, memory: Memory) -> Tensor:
         """The history by recency alone: [slates, 1, dim]"""

@@ -20,6 +20,7 @@ class Stage(StrEnum):
     DATASET = auto()
     TUNE = auto()
     TRAIN = auto()
+    RIVALS = auto()
     EVALUATE = auto()
     PACKAGE = auto()
 

@@ -11,7 +11,8 @@ from slaterank.folder import Project
 from slaterank.training.cluster import join_cluster, torchrun
 from slaterank.training.dataset import Dataset
 from slaterank.training.hardware import chosen_device
-from slaterank.training.recipe import save_for_serving, train
+from slaterank.training.recipe import finish, train
+from slaterank.training.records import CURVE
 from slaterank.training.warm_start import keep_checkpoint, warm_start_folder
 
 
@@ -20,15 +21,17 @@ def run(project: Project, params: Params) -> None:
     if params.model.processes > 1 and not is_torchelastic_launched():
         with chdir(project.root):
             return torchrun(params.model.processes, "-m", "slaterank", "stage", "train")
-    best = msgspec.json.decode((project.stage("tune") / "best.json").read_bytes())
-    data, model = Dataset.load(project.encoded), params.model.model_copy(update=best)
-    last = warm_start_folder(project, model)
+    best, partners = (
+        msgspec.json.decode((project.stage("tune") / f"{name}.json").read_bytes())
+        for name in ("best", "partners")
+    )
+    data, last = Dataset.load(project.encoded), warm_start_folder(project, params.model)
     with join_cluster(device) as cluster:
-        checkpoint, curve = train(data, model, last, cluster)
+        fitted, curve = train(data, params.model, [best, *partners], project.fits, last, cluster)
     if cluster.rank == 0:
-        checkpoint.save(project.checkpoint)
-        shutil.rmtree(project.saved_model, ignore_errors=True)
-        save_for_serving(checkpoint, data, params.as_schema, project.saved_model)
-        (project.stage("train") / "curve.json").write_bytes(msgspec.json.encode(curve))
-        keep_checkpoint(project)
+        for stale in project.saved_model, project.checkpoint:
+            shutil.rmtree(stale, ignore_errors=True)
+        finish(fitted, data, params, project.saved_model).twin.save(project.checkpoint)
+        (project.stage("train") / CURVE).write_bytes(msgspec.json.encode(curve))
+        keep_checkpoint(project, fitted.save)
     return None

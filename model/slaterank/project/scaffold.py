@@ -12,7 +12,12 @@ from slaterank.folder import Project
 from slaterank.pipeline.stages import Stage
 from slaterank.project.formats import FOLDERS, IGNORE_LISTS
 from slaterank.project.presets import ROOT_PROJECT
-from slaterank.project.wiring.links import expire_broken_links, link_code, link_command
+from slaterank.project.wiring.links import (
+    expire_broken_links,
+    link_backbone,
+    link_code,
+    link_command,
+)
 
 FILES = ("dvc.yaml", ".dvc/config", ".dvc/.gitignore")
 OWNED = ("params.yaml", "dvc.yaml", "dvc.lock", ".dvc", *FOLDERS, "artifacts", "reports", "dist")
@@ -51,6 +56,7 @@ def settle(project: Project) -> None:
     """Record what differs between copies: where slaterank lies, and whether git is there."""
     link_command(project)
     link_code(project, Stage)
+    link_backbone(project)
     expire_broken_links(project)
     with Config(str(project.root / ".dvc")).edit("local") as config:
         config["core"].pop("no_scm", None)

@@ -13,14 +13,14 @@ from slaterank.training.manifest import MODEL_FOLDER
 NOTEBOOK_TIMEOUT_S = 2.0
 
 
-def load_archive(archive: Path) -> SavedModel:
+def load_archive(archive: Path, *, twin: bool = False) -> SavedModel:
     if not archive.is_file():
         raise SlaterankError(f"There is no archive at {archive}: run `dvc repro` to build it.")
     with tempfile.TemporaryDirectory() as folder:
         try:
             with zipfile.ZipFile(archive) as zipped:
                 zipped.extractall(folder)
-            return SavedModel.load(Path(folder, MODEL_FOLDER))
+            return SavedModel.load(Path(folder, MODEL_FOLDER), twin=twin)
         except Exception as error:  # zip, JSON and ONNX each have errors of their own
             cause = str(error).replace(f"{folder}/", "").partition("\n")[0].rstrip(".")
             raise SlaterankError(

@@ -21,7 +21,7 @@ from slaterank.features.past import Past, slots_of
 from slaterank.features.source import Row
 from slaterank.ranking.graph import Graph
 from slaterank.ranking.rerank import Reranker
-from slaterank.training.manifest import FORMAT, MANIFEST, Manifest
+from slaterank.training.manifest import FORMAT, MANIFEST, TWIN, Manifest
 
 Floats = NDArray[np.float32]
 
@@ -39,8 +39,9 @@ class Predicted(NamedTuple):
 
 
 class SavedModel:
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self.version = manifest.version
+    def __init__(self, folder: Path, manifest: Manifest, twin: bool = False) -> None:
+        """Its `twin` is the same model as it was before the test rows."""
+        self.version, self.seen, self.has_twin = manifest.version, manifest.seen, manifest.twin
         self.schema = Schema.model_validate(manifest.schema)
         self.tasks = list(self.schema.tasks)
         self.reranker = (
@@ -51,10 +52,13 @@ class SavedModel:
         self.encoder = Encoder.load(folder)
         self.rules, self.has_crosses = HistoryRules(self.schema), self.encoder.crosses is not None
         self.sizes = self.encoder.sizes
-        self._items, self._ranker = Graph(folder / "items.onnx"), Graph(folder / "ranker.onnx")
+        prefix = TWIN if twin and manifest.twin else ""
+        self._items, self._ranker = (
+            Graph(folder / f"{prefix}{n}.onnx") for n in ("items", "ranker")
+        )
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, *, twin: bool = False) -> Self:
         if not (folder / MANIFEST).is_file():
             raise SlaterankError(f"There is no trained model in {folder}: run `dvc repro`.")
         values = msgspec.json.decode((folder / MANIFEST).read_bytes())
@@ -63,7 +67,7 @@ class SavedModel:
                 f"The model has format {values['format']}, and this release of slaterank reads "
                 f"formats up to {FORMAT}: upgrade slaterank."
             )
-        return cls(folder, msgspec.convert(values, Manifest))
+        return cls(folder, msgspec.convert(values, Manifest), twin)
 
     @property
     def score_weights(self) -> dict[str, float]:

@@ -15,6 +15,8 @@ from slaterank.serving.held_out import HeldOut
 
 LEAST_USERS = 2  # a rough interval is enough to refuse on
 MOST_ERROR = 2  # times the live model's
+MOST_SHIFT = 0.25  # of the twin's mean prediction: how much further from the outcomes it may lie
+MOST_CHANGE = 1  # times the spread of the twin's predictions, or the mean outcome if that is more
 
 
 class WorseModelError(SlaterankError):
@@ -41,12 +43,18 @@ class Comparison(NamedTuple):
         return f"{self.subject} {self.of.metric} {new} against the live {live}{doubt}"
 
 
-def pass_gate(project: Project, live: SavedModel, new: SavedModel, tolerance: float) -> str:
-    """Say how the new model compares.
+def pass_gate(
+    project: Project,
+    live: SavedModel,
+    new: SavedModel,
+    tolerance: float,
+    shipped: SavedModel | None = None,
+) -> str:
+    """Say how the new twin compares with the live one, and hold what is `shipped` to the former.
 
     Raises `WorseModelError` if it is refused, and a plain `SlaterankError` if it cannot be judged.
     """
-    held = HeldOut.load(project)
+    held = HeldOut.load(project, live.seen, new.seen)
     if untested := [task for task in new.tasks if task not in held.tasks_of(new)]:
         raise SlaterankError(
             f"artifacts/dataset has no outcomes for the new model's task `{untested[0]}`: "
@@ -76,10 +84,33 @@ def pass_gate(project: Project, live: SavedModel, new: SavedModel, tolerance: fl
             f"by the live model's score weights it ranks below chance, at {as_before.value:.4f}, "
             "as if a `score_weight` had changed its sign"
         )
+    if shipped and shipped.has_twin:
+        reasons += _strays(held, shipped, after)
     if reasons:
         raise WorseModelError(*reasons)
     listed = "; ".join(map(str, comparisons))
     return f"The new model passes on {len(held.slates):,} held-out slates: {listed}."
+
+
+def _strays(held: HeldOut, shipped: SavedModel, twin: Predicted) -> Iterator[str]:
+    """It has learnt these rows, so they cannot judge it. But they show how far it has moved."""
+    found = held.predict(shipped)
+    if not all(np.isfinite(values).all() for values in (found.scores, found.predictions)):
+        yield "some of its predictions are not finite"
+        return
+    for task, own, before in zip(
+        shipped.tasks, found.predictions.T, twin.predictions.T, strict=True
+    ):
+        outcomes = held.outcomes(task)
+        if not (seen := np.isfinite(outcomes)).any():
+            continue
+        own, before, observed = own[seen], before[seen], outcomes[seen].mean()
+        change, size = own - before, np.abs(before).mean()
+        if abs(own.mean() - observed) > abs(before.mean() - observed) + MOST_SHIFT * size:
+            means = f"from {before.mean():.3g} to {own.mean():.3g}"
+            yield f"the test rows have moved its mean {task} {means}"
+        elif change.std() > MOST_CHANGE * max(before.std(), abs(observed), MOST_SHIFT * size):
+            yield f"the test rows have changed its {task} by {change.std():.3g} for a typical item"
 
 
 def _worth(held: HeldOut, model: SavedModel) -> Array:

@@ -1,5 +1,6 @@
 """The latest slates of the test split, with the features that they were shown with."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -31,9 +32,10 @@ class HeldOut:
     rows: pa.Table  # in the order of the slates
     history: pa.Table  # of their users
     profiles: pa.Table  # of all items
+    seen: Sequence[Mapping[str, float]]  # for each twin, the time of its last row of each task
 
     @classmethod
-    def load(cls, project: Project) -> Self:
+    def load(cls, project: Project, *seen: Mapping[str, float]) -> Self:
         schema = dataset_schema(project)
         files = parts(project.joined_slates), parts(project.joined_impressions)
         if not (schema and all(files)):
@@ -72,7 +74,14 @@ class HeldOut:
                 ) ORDER BY {HISTORY_ORDER}""",
                 f"FROM {scan(project.joined_items)}",
             )
-            return cls(schema, *(db.sql(query).to_arrow_table() for query in queries))
+            tables = [db.sql(query).to_arrow_table() for query in queries]
+        held = cls(schema, tables[0], tables[1], tables[2], tables[3], seen)
+        if not held.are_tested().any():
+            raise SlaterankError(
+                "The live model has learnt from all that is now held out, so that cannot "
+                "judge the new one: add newer logs and run `dvc repro`, or deploy with `--force`."
+            )
+        return held
 
     def tasks_of(self, model: SavedModel) -> list[str]:
         """Those that mean to the model what they mean here."""
@@ -83,9 +92,19 @@ class HeldOut:
         return number_users(*(self.rows[key].to_numpy() for key in (columns.USER, columns.SLATE)))
 
     def are_tested(self, task: str = "") -> Array:
-        """[rows]. A task that waits for its outcomes has test rows of its own."""
+        """[rows] that no twin has seen. A task that waits has test rows of its own.
+
+        If the live model, which did not wait, has seen all of those, they still show a disaster.
+        """
         split = columns.split(task) if task in self.schema.delayed else columns.SPLIT
-        return np.asarray(self.rows[split].to_numpy() == columns.TEST)
+        tasks = [task] if task else [t for t in self.schema.tasks if t not in self.schema.delayed]
+        last = max((times.get(t, 0) for times in self.seen for t in tasks), default=0)
+        tested = self.rows[split].to_numpy() == columns.TEST
+        unseen = tested & (values_of(self.rows, columns.SHOWN_AT) > last)
+        if task in self.schema.delayed:
+            matured = self.rows[columns.label(task)].is_valid().to_numpy()
+            return np.asarray(unseen if (unseen & matured).any() else tested)
+        return np.asarray(unseen)
 
     def outcomes(self, task: str) -> Array:
         """[rows]; NaN unless held out. An absurd one is capped, lest it drown the others."""

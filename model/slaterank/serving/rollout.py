@@ -59,7 +59,7 @@ class Rollout:
         with self._settling():
             live, notes = self.releases.live, []
             if live and live.version != model.version and not force:
-                notes.append(self._judge(load_archive(live.archive), model))
+                notes.append(self._judge(live.archive, archive, model))
             elif live and live.version == model.version == self.traffic.version:
                 archive = live.archive  # another handler cannot be tried beside this one
             release = self._cut(archive, model, Snapshot(self.project.root))
@@ -113,14 +113,15 @@ class Rollout:
         finally:
             self.settle()
 
-    def _judge(self, live: SavedModel, new: SavedModel) -> str:
+    def _judge(self, live: Path, archive: Path, new: SavedModel) -> str:
         record = self.releases.read()
         if record.out.get(new.version) == "rolled back":
             raise SlaterankError(
                 f"Version {new.version} was rolled back; `--force` deploys it again."
             )
         try:
-            return pass_gate(self.project, live, new, self.tolerance)
+            twins = (load_archive(each, twin=True) for each in (live, archive))
+            return pass_gate(self.project, next(twins), next(twins), self.tolerance, new)
         except WorseModelError:
             self.releases.write(record.with_out(new.version, "refused"))
             raise

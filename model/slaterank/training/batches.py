@@ -76,6 +76,16 @@ class Batches:
         self.sizes = sizes if whole_slates else counts
         self.starts = starts if whole_slates else counts.cumsum() - counts
 
+    def keep_first(self, rows: int) -> None:
+        """Slates lie user after user, so that keeps all the slates of some."""
+        self.slates = self.slates[: 1 + self.sizes[self.slates].cumsum().searchsorted(rows)]
+        self.row_count = int(self.sizes[self.slates].sum())
+
+    def keep_newest(self, rows: int) -> None:
+        moments = self.data.user_floats.numpy()[self.slates, :1].sum(1)  # the first float, if any
+        self.slates = self.slates[np.argsort(-moments, kind="stable")]
+        self.keep_first(rows)
+
     def __iter__(self) -> Iterator[Batch]:
         for chunk in self._chunks(self.slates):
             yield from self._gathered(self._groups(chunk, SCORING_ROWS))
@@ -156,13 +166,16 @@ class TrainingBatches(Batches):
         processes: int = 1,
         *,
         whole_slates: bool = True,
+        split: str = columns.TRAIN,
     ) -> None:
-        super().__init__(data, columns.TRAIN, heads, whole_slates=whole_slates)
+        super().__init__(data, split, heads, whole_slates=whole_slates)
         self.rank, self.processes = rank, processes
         self.user_dropout, self.item_dropout = (
             max(model.id_dropout, min(share, MAX_NEW_SHARE)) for share in _new_shares(data)
         )
-        trained = min(model.batch_size, max(self.row_count // MIN_STEPS, MIN_BATCH_ROWS))
+        training_rows = int(data.holds(columns.TRAIN).sum())
+        trained = min(model.batch_size, max(training_rows // MIN_STEPS, MIN_BATCH_ROWS))
+        self.epoch_steps = max(1, training_rows // trained)
         self.steps = max(1, self.row_count // trained)
         self.batch_rows = trained * int(self.sizes[self.slates].sum()) // self.row_count
         self.order = np.random.default_rng(model.seed)
@@ -208,11 +221,11 @@ def _new_shares(data: Dataset) -> tuple[float, float]:
 
     A model that always had ids in training leans on them, and so fails those who are new.
     """
-    layout, rows = data.encoder.layout, data.holds(columns.VALID).nonzero().flatten()
-    slates = torch.searchsorted(data.sizes.cumsum(0), rows, right=True)
-    users = (data.user[slates, 0] == layout.user.unknown[0]).sum()
-    items = (data.item[rows, 0] == layout.item.unknown[0]).sum()
-    return int(users) / max(len(rows), 1), int(items) / max(len(rows), 1)
+    rows = data.holds(columns.VALID).nonzero().flatten()
+    slates = data.slates_of(rows)
+    users, items = data.trained_ids(columns.TRAIN)
+    new = ~users[data.user[slates, 0]], ~items[data.item[rows, 0]]
+    return int(new[0].sum()) / max(len(rows), 1), int(new[1].sum()) / max(len(rows), 1)
 
 
 def with_other_slates(batch: Batch) -> Batch:

@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 import torch
+from joblib import Parallel, cpu_count, delayed
 from numpy.typing import NDArray
 
 from slaterank import columns
 from slaterank.features.encoding import Encoder
-from slaterank.features.past import slots_of
+from slaterank.features.kinds.kind import Codes, Floats
+from slaterank.features.past import Past, slots_of
+from slaterank.features.windows import Indices
 from slaterank.nn.crosses import Crosses
 from slaterank.store.past_slates import PastSlates
 
 STEPS_PER_DEVIATION = 20  # training keeps an item's crosses as bytes; test rows keep them exactly
 LEAST_SCALE = 0.1
+MOST_THREADS = 4  # each takes whole batches, so the results do not depend on how many there are
 
 
 @torch.no_grad()
@@ -32,14 +36,17 @@ def from_pasts(
     outcomes = np.zeros((slates, layout.recent, len(layout.outcomes)), np.float32)
     of_slate = torch.zeros(slates, crosses.of_slate if crosses else 0)
     of_item = torch.zeros(rows, crosses.of_item if crosses else 0)
-    compared = profile_floats[:, : layout.item.compared * bool(layout.item.of("vector"))]
-    for some, at, past, keys, counters in pasts:
+    compared = profile_floats[:, : layout.item_traits]
+
+    def fill(some: Indices, at: Indices, past: Past, keys: Codes, counters: Floats) -> None:
         recent[some], outcomes[some] = past.recent, past.recent_outcomes
         if crosses:
             past_slots, slots = slots_of(past.past_keys, keys, crosses.keys)
             floats = compared[arrays["profile_row"][at]]
             inputs = past.past_floats, past_slots, past.past_vectors, slots, floats, counters
             of_slate[some], of_item[at] = crosses(*map(torch.from_numpy, inputs))
+
+    Parallel(min(cpu_count(), MOST_THREADS), "threading")(delayed(fill)(*each) for each in pasts)
     if layout.crosses:
         if not layout.crosses.centers:
             trained = np.flatnonzero(arrays["split"] == columns.SPLITS.index(columns.TRAIN))

@@ -11,7 +11,9 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from slaterank import columns
+from slaterank.features.builtin import Moment
 from slaterank.features.encoding import Encoder
+from slaterank.features.layout import DAY
 
 LARGE_BYTES = 1 << 29
 _LARGE = WeakIdKeyDictionary()  # the mapping behind each large tensor
@@ -61,6 +63,33 @@ class Dataset:
         if self.task_split.shape[1]:
             labels[self.task_split[rows] != columns.SPLITS.index(split)] = torch.nan
         return labels
+
+    def slates_of(self, rows: Tensor) -> Tensor:
+        return torch.searchsorted(self.sizes.cumsum(0), rows, right=True)
+
+    def trained_ids(self, *splits: str) -> list[Tensor]:
+        """For the users' table and the items': whether a row is that of an id in these splits."""
+        layout, numbers = self.encoder.layout, [columns.SPLITS.index(split) for split in splits]
+        held = torch.from_numpy(np.isin(self.split.numpy(), numbers))
+        starts = (self.sizes.cumsum(0) - self.sizes).numpy()
+        slates = torch.from_numpy(np.logical_or.reduceat(held.numpy(), starts))
+        found = []
+        for side, ids in (layout.user, self.user[slates, 0]), (layout.item, self.item[held, 0]):
+            found.append(torch.bincount(ids, minlength=side.rows) > 0)
+            found[-1][side.unknown[0]] = False
+        return found
+
+    def last_times(self, split: str) -> dict[str, float]:
+        """For each task that has any, when the split's last row with an outcome was shown."""
+        rows = self.holds(split).nonzero().flatten()
+        moment = next(field for field in self.encoder.user if isinstance(field, Moment))
+        days = self.user_floats[self.slates_of(rows), self.encoder.layout.user.of("now")[0].start]
+        observed = ~self.labels_of(rows, split).isnan()
+        return {
+            outcome.name: moment.origin + DAY * float(days[own].max())
+            for outcome, own in zip(self.encoder.outcomes, observed.T, strict=True)
+            if own.any()
+        }
 
     def take(self, array: Tensor, index: Tensor) -> Tensor:
         """The pages of a large file are handed back at once, so that memory stays bounded."""

@@ -26,11 +26,12 @@ from slaterank.features.encoding import Encoder
 from slaterank.features.history import History, HistoryRules
 from slaterank.features.past import Describer, past_of
 from slaterank.features.windows import window_of
+from slaterank.nn.backbones import Parts
 from slaterank.nn.heads import Score
 from slaterank.nn.reranking import KEY_WIDTH, KINDS, Evaluator
 from slaterank.training.checkpoint import Checkpoint
 from slaterank.training.digest import digest
-from slaterank.training.manifest import FORMAT, MANIFEST, Manifest
+from slaterank.training.manifest import FORMAT, MANIFEST, TWIN, Manifest
 
 ANY = Dim.DYNAMIC
 ROWS, EVENTS = (0,), (1,)
@@ -46,36 +47,61 @@ class _Graph(nn.Module):
 
 
 def export(
-    checkpoint: Checkpoint, evaluator: Evaluator | None, schema: Schema, folder: Path
+    checkpoint: Checkpoint,
+    evaluator: Evaluator | None,
+    schema: Schema,
+    folder: Path,
+    twin: Checkpoint | None = None,
+    seen: Mapping[str, float] = {},
 ) -> None:
-    encoder, network = checkpoint.encoder, checkpoint.objective.network
-    score = Score(encoder.outcomes, schema.score_weights)
-    modules = [network, score, *([evaluator] if evaluator else [])]
+    encoder, networks = checkpoint.encoder, [member.network for member in checkpoint.members]
+    score, lead = Score(encoder.outcomes, schema.score_weights), networks[0]
+    modules = [*networks, score, *([evaluator] if evaluator else [])]
+    twins = [m.network for m in twin.members] if twin and twin is not checkpoint else []
     five = pa.table({ITEM: [None] * 5})
     item = dict(zip(("codes", "floats"), map(torch.from_numpy, encoder.items(five)), strict=True))
 
-    def item_parts(codes: Tensor, floats: Tensor) -> dict[str, Tensor]:
-        fields = network.item_fields(codes, floats)
-        keys = {"keys": evaluator.describe(fields)} if evaluator else {}
-        return network.item_side(fields, floats) | keys
+    def item_parts(codes: Tensor, floats: Tensor) -> list[Parts]:
+        """Those of each network, and then the evaluator's."""
+        fields = [network.item_fields(codes, floats) for network in networks]
+        parts = [
+            network.item_side(own, floats) for network, own in zip(networks, fields, strict=True)
+        ]
+        return parts + ([{"keys": evaluator.describe(fields[0])}] if evaluator else [])
 
-    widths = {name: part.shape[-1] for name, part in item_parts(**item).items()}
+    examples = item_parts(**item)
+    widths = [part.shape[-1] for parts in examples for part in parts.values()]
 
     def items(codes: Tensor, floats: Tensor) -> Tensor:
-        return torch.cat(list(item_parts(codes, floats).values()), -1)
+        return torch.cat([p for parts in item_parts(codes, floats) for p in parts.values()], -1)
 
     def ranker(*given: Tensor) -> tuple[Tensor, ...]:
         inputs = dict(zip(asked, given, strict=True))
         states, candidate, floats, slots, counters = (inputs[name].unsqueeze(0) for name in rows)
-        parts = dict(zip(widths, states.split([*widths.values()], -1), strict=True))
+        pieces = iter(states.split(widths, -1))
+        parts = [{name: next(pieces) for name in names} for names in examples]
         of_slate, of_item = inputs["user_floats"][..., :0], floats[..., :0]
-        if crosses := network.crosses:
-            found = crosses(*(inputs[name] for name in events), slots, parts["compared"], counters)
+        if crosses := lead.crosses:
+            found = crosses(
+                *(inputs[name] for name in events), slots, parts[0]["compared"], counters
+            )
             of_slate, of_item = crosses.standardized(*found)
-        recent = inputs["recent"], inputs["recent_outcomes"]
-        side = network.user_side(inputs["user"], inputs["user_floats"], of_slate, *recent)
-        logits = network.logits(side, network.pair_side(side, parts, candidate, floats, of_item))[0]
-        predictions = network.heads(logits)
+        user = (
+            inputs["user"],
+            inputs["user_floats"],
+            of_slate,
+            inputs["recent"],
+            inputs["recent_outcomes"],
+        )
+        numbers = lead.pair_numbers(inputs["user_floats"].unsqueeze(1), parts[0], floats, of_item)
+        each = []
+        for network, own in zip(networks, parts, strict=False):
+            side = network.user_side(*user)
+            each.append(
+                network.logits(side, network.pair_side(side, own, candidate, floats, numbers))
+            )
+        logits = ((each[0] + each[1]) / 2 if checkpoint.partner else each[0])[0]
+        predictions = lead.heads(logits)
         return score(predictions), predictions, logits
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -83,8 +109,8 @@ def export(
     events = "past_floats", "past_slots", "past_vectors"
     asked = {name: torch.from_numpy(array) for name, array in (user | past | rows).items()}
     varying = dict.fromkeys(rows, ROWS) | dict.fromkeys(events, EVENTS)
-    _save(_Graph(items, modules), item, dict.fromkeys(item, ROWS), folder / "items.onnx")
-    _save(_Graph(ranker, modules), asked, varying, folder / "ranker.onnx")
+    _save(_Graph(items, modules), item, dict.fromkeys(item, ROWS), folder / "items.onnx", twins)
+    _save(_Graph(ranker, modules), asked, varying, folder / "ranker.onnx", twins)
 
     if evaluator:
 
@@ -103,6 +129,7 @@ def export(
     encoder.save(folder)
     rerank = checkpoint.objective.model.rerank if evaluator else None
     manifest = Manifest(FORMAT, "", schema.model_dump(), rerank.model_dump() if rerank else None)
+    manifest.twin, manifest.seen = bool(twins), dict(seen)
     manifest.version = digest(msgspec.json.encode(manifest), sorted(folder.iterdir()))
     (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
 
@@ -127,9 +154,17 @@ def _examples(
 
 
 def _save(
-    graph: _Graph, inputs: Mapping[str, Tensor], varying: Mapping[str, Sequence[int]], path: Path
+    graph: _Graph,
+    inputs: Mapping[str, Tensor],
+    varying: Mapping[str, Sequence[int]],
+    path: Path,
+    twins: Sequence[nn.Module] = (),
 ) -> None:
-    """`varying` names the dimensions of each input that may have any size."""
+    """`varying` names the dimensions of each input that may have any size.
+
+    The graph is saved again with the weights of `twins` in place of its first modules'. So it must
+    keep its weights as they are: ONNX Runtime folds them when it loads it.
+    """
     shapes = tuple(dict.fromkeys(varying.get(name, []), ANY) for name in inputs)
     for chatty in "torch.onnx", "onnxscript":
         logging.getLogger(chatty).setLevel(logging.ERROR)
@@ -139,11 +174,20 @@ def _save(
             tuple(inputs.values()),
             input_names=list(inputs),
             dynamic_shapes=(shapes,),
+            optimize=False,
             verbose=False,
         )
     assert program
     # The exporter notes the source line, with its absolute path, behind every node.
     onnx_ir.passes.common.ClearMetadataAndDocStringPass()(program.model)
-    onnx_ir.save(
-        program.model, path, external_data=f"{path.stem}.weights", size_threshold_bytes=1 << 20
-    )
+    _write(program.model, path)
+    if twins:
+        weights = _Graph(graph.function, list(twins)).state_dict()
+        program.apply_weights(
+            {n: weights[n] for n in program.model.graph.initializers if n in weights}
+        )
+        _write(program.model, path.with_name(TWIN + path.name))
+
+
+def _write(model: onnx_ir.Model, path: Path) -> None:
+    onnx_ir.save(model, path, external_data=f"{path.stem}.weights", size_threshold_bytes=1 << 20)

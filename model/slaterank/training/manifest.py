@@ -6,6 +6,7 @@ import msgspec
 
 FORMAT = 2
 MANIFEST = "model.json"
+TWIN = "twin-"  # starts the names of its graphs
 MODEL_FOLDER = "model"  # within an archive
 
 
@@ -14,3 +15,5 @@ class Manifest(msgspec.Struct):
     version: str  # a digest of the contents
     schema: dict[str, Any]
     rerank: dict[str, Any] | None
+    twin: bool = False  # whether it has one; if not, it has not seen the test rows itself
+    seen: dict[str, float] = {}  # by task: the time of the twin's last row, if split by time

@@ -51,8 +51,7 @@ class Baseline(Objective):
 
     def forward(self, batch: Batch, full: bool = True) -> Loss:
         sides = self.sides(batch)
-        tasks = self.task_loss(self.network.logits(sides.user, sides.pairs), batch.targets)
-        return Loss(tasks, tasks)
+        return self.task_loss(self.network.logits(sides.user, sides.pairs), batch.targets)
 
     @property
     def heads(self) -> Heads:
@@ -69,11 +68,21 @@ class Baseline(Objective):
             self._penalize_id(sides.item, batch.counted)
         return sides
 
-    def task_loss(self, logits: Tensor, targets: Targets) -> Tensor:
-        if self.model.position_bias:
+    def task_loss(self, logits: Tensor, targets: Targets) -> Loss:
+        model = self.model
+        if model.position_bias:
             terms = by_position(self.position, logits.shape[1])
             logits = logits + (terms - terms[0])
-        return self.heads.loss(logits, targets)
+        loss = self.heads.loss(logits, targets)
+        if (
+            model.listwise_weight
+            and logits.shape[1] > 1
+            and self.layout.outcomes[0].kind == "binary"
+        ):
+            return Loss(
+                loss + model.listwise_weight * self.heads.listwise_loss(logits, targets), loss
+            )
+        return Loss(loss, loss)
 
     def _penalize_id(self, fields: Tensor, rows: Tensor) -> None:
         """The L2 penalty of the first field, added straight to its gradient, once for each row."""
@@ -108,12 +117,12 @@ class Sar(Baseline):
         slate_latent = self.slate_latent(sides, batch)
         logits = self.network.logits(sides.user, sides.pairs, slate_latent)
         similarity = similarity_loss(user_latent, slate_latent, batch.counted)
-        tasks = self.task_loss(logits, batch.targets)
-        return Loss(joint_loss(tasks, similarity, self.model.similarity_weight), tasks)
+        loss, tasks = self.task_loss(logits, batch.targets)
+        return Loss(joint_loss(loss, similarity, self.model.similarity_weight), tasks)
 
     @property
     def has_slate_path(self) -> bool:
-        """Whether it is trained; the tuner may turn that of `sar_plus` off."""
+        """Whether it is trained; the data may turn that of `sar_plus` off."""
         return self.model.method == "sar" or self.model.slate_path_weight > 0
 
     def slate_latent(self, sides: Sides, batch: Batch) -> Tensor:
@@ -139,20 +148,19 @@ class SarPlus(Sar):
         model, network, sides = self.model, self.network, self.sides(batch)
         user_latent = self.user_path.user_latent(sides.user.flat)
         served = network.logits(sides.user, sides.pairs, user_latent)
-        loss = tasks = self.task_loss(served, batch.targets)
+        loss, tasks = self.task_loss(served, batch.targets)
         if model.slate_prediction_weight:
-            shown = sides.item
+            shown = sides.pairs["traits"]
             if batch.other is not None and batch.other_floats is not None:
-                shown = network.item_fields(batch.other, batch.other_floats)
-            user = sides.user.fields[:, :, : len(self.layout.user.widths)].sum(-2)
-            shown = shown[:, :, : len(self.layout.item.widths)].sum(-2)
-            prediction = slate_prediction_loss(user, shown, batch.mask)
+                others = network.item_fields(batch.other, batch.other_floats)
+                shown = network.item_embedding.embedded(others)
+            prediction = slate_prediction_loss(sides.user.taste, shown, batch.mask)
             loss = loss + model.slate_prediction_weight * prediction
         if not (full and self.has_slate_path):
             return Loss(loss, tasks)
         slate_latent = self.slate_latent(sides, batch)
         informed = network.logits(sides.user, sides.pairs, slate_latent)
-        loss = loss + model.slate_path_weight * self.task_loss(informed, batch.targets)
+        loss = loss + model.slate_path_weight * self.task_loss(informed, batch.targets).total
         similarity = similarity_loss(user_latent, slate_latent.detach(), batch.counted)
         return Loss(joint_loss(loss, similarity / model.latent_dim, model.similarity_weight), tasks)
 
@@ -168,11 +176,11 @@ class Pfd(Baseline):
         teacher, sides, its = self.teacher, self.sides(batch), self.teacher.sides(batch)
         informed = teacher.network.logits(its.user, its.pairs, teacher.slate_latent(its, batch))
         served = self.network.logits(sides.user, sides.pairs)
-        taught = teacher.task_loss(informed, batch.targets)
-        tasks = self.task_loss(served, batch.targets)
+        taught = teacher.task_loss(informed, batch.targets).total
+        loss, tasks = self.task_loss(served, batch.targets)
         soft = Targets(self.heads.expected(informed.detach()), batch.targets.weights)
         imitation = self.model.distillation_weight * self.heads.loss(served, soft)
-        return Loss(taught + tasks + imitation, tasks)
+        return Loss(taught + loss + imitation, tasks)
 
 
 OBJECTIVES: dict[str, type[Baseline]] = {

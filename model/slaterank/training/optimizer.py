@@ -14,6 +14,7 @@ from slaterank.training.cluster import Cluster
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
+BETAS = 0.9, 0.999
 WARM_UP_STEPS = 20
 UPDATES_PER_EPOCH = 16
 PRIOR_SQUARES = 100.0  # about what a few thousand rows add
@@ -63,21 +64,24 @@ def _by_row(codes: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
 class FlatAdam:
     """AdamW on one vector, of which all the weights become views.
 
-    For networks this small, `torch.optim` spends longer on bookkeeping than in this, its kernel.
+    For networks this small, `torch.optim` spends longer on bookkeeping than on these few sums.
     """
 
     def __init__(self, parameters: list[nn.Parameter], rate: float, decay: float) -> None:
         self.weights = torch.cat([parameter.detach().flatten() for parameter in parameters])
         self.mean, self.square = self.weights.new_zeros(2, len(self.weights))
-        self.rate, self.decay, self.steps = rate, decay, self.weights.new_zeros(())
+        self.rate, self.decay, self.steps = rate, decay, 0
         nn.utils.vector_to_parameters(self.weights, parameters)
 
     def step(self, gradient: Tensor) -> None:
-        torch._fused_adamw_(
-            [self.weights], [gradient], [self.mean], [self.square], [], [self.steps.add_(1)],
-            lr=self.rate, beta1=0.9, beta2=0.999, eps=1e-8,
-            weight_decay=self.decay / self.rate, amsgrad=False, maximize=False,
-        )  # fmt: skip
+        self.steps += 1
+        first, second = (1 - beta**self.steps for beta in BETAS)
+        self.mean.lerp_(gradient, 1 - BETAS[0])
+        self.square.lerp_(gradient.square(), 1 - BETAS[1])
+        size = self.rate * second**0.5 / first
+        self.weights.mul_(1 - self.decay).addcdiv_(
+            self.mean, self.square.sqrt().add_(1e-8), value=-size
+        )
 
 
 class RowAdagrad:
@@ -90,7 +94,7 @@ class RowAdagrad:
 
     def __init__(self, embedding: FieldEmbedding, model: Model) -> None:
         self.table = embedding.table
-        self.squares = torch.full_like(self.table.weight[:, 0], PRIOR_SQUARES)
+        self.squares = self.table.squares
         self.rates = torch.full_like(self.squares, model.feature_learning_rate)
         self.rates[: embedding.id_rows] = model.id_learning_rate
         self.rates[PADDING] = 0
@@ -100,7 +104,7 @@ class RowAdagrad:
             self.squares.index_add_(0, rows, torch.linalg.vector_norm(gradients, dim=1).square_())
         scale = min(1.0, steps / WARM_UP_STEPS) * self.table.weight.shape[1] ** 0.5
         for rows, gradients in lookups:
-            sizes = self.squares.index_select(0, rows).rsqrt_().mul_(-scale)
+            sizes = self.squares.index_select(0, rows).add_(PRIOR_SQUARES).rsqrt_().mul_(-scale)
             sizes *= self.rates.index_select(0, rows)
             self.table.weight.index_add_(0, rows, gradients * sizes.unsqueeze(1))
 

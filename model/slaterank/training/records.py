@@ -2,6 +2,8 @@
 
 import msgspec
 
+CURVE = "curve.json"
+
 Settings = dict[str, float | int | bool | str]
 
 
@@ -11,7 +13,7 @@ class Epoch(msgspec.Struct):
     epoch: int  # from 1
     train_loss: float
     valid_loss: float
-    valid_score: float  # of the first task: AUC if it is binary, else minus its MAE
+    valid_score: float  # the first task's `selection_score`
     seconds: float
 
 

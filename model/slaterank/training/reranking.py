@@ -3,24 +3,26 @@
 import copy
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from slaterank.nn.heads import Heads
 from slaterank.nn.reranking import Evaluator
 from slaterank.training.batches import Batch
+from slaterank.training.checkpoint import Checkpoint
 from slaterank.training.dataset import Dataset
 from slaterank.training.fit import fit
 from slaterank.training.hardware import seed_torch
-from slaterank.training.objectives import Baseline, Loss, Objective
+from slaterank.training.objectives import Loss, Objective
 
 
 class SlateEvaluation(Objective):
     needs_slate = True
 
-    def __init__(self, ranker: Baseline) -> None:
+    def __init__(self, ranker: Checkpoint) -> None:
         super().__init__()
-        self.ranker = copy.deepcopy(ranker).requires_grad_(False).eval()
-        self.evaluator = Evaluator(ranker.layout, ranker.network.item_width)
+        self.networks = [copy.deepcopy(member.network) for member in ranker.members]
+        self.frozen = nn.ModuleList(self.networks).requires_grad_(False)
+        self.evaluator = Evaluator(ranker.encoder.layout, self.networks[0].item_width)
 
     @property
     def heads(self) -> Heads:
@@ -28,9 +30,11 @@ class SlateEvaluation(Objective):
 
     def predict(self, batch: Batch) -> Tensor:
         with torch.no_grad():
-            sides = self.ranker.sides(batch)
-            logits = self.ranker.network.logits(sides.user, sides.pairs).float()
-        corrected: Tensor = self.evaluator(self.evaluator.describe(sides.item), logits, batch.mask)
+            logits = torch.stack([network.eval()(batch.inputs) for network in self.networks]).mean(
+                0
+            )
+            fields = self.networks[0].item_fields(batch.item, batch.item_floats)
+        corrected: Tensor = self.evaluator(self.evaluator.describe(fields), logits, batch.mask)
         return corrected
 
     def forward(self, batch: Batch, full: bool = True) -> Loss:
@@ -38,7 +42,9 @@ class SlateEvaluation(Objective):
         return Loss(tasks, tasks)
 
 
-def train_evaluator(ranker: Baseline, data: Dataset) -> Evaluator:
-    seed_torch(ranker.model)
-    settings = ranker.model.model_copy(update={"learning_rate": 0.01, "precision": "float32"})
+def train_evaluator(ranker: Checkpoint, data: Dataset) -> Evaluator:
+    seed_torch(model := ranker.objective.model)
+    settings = model.model_copy(
+        update={"learning_rate": 0.01, "precision": "float32", "compile": False}
+    )
     return fit(SlateEvaluation(ranker), data, settings).objective.evaluator

@@ -1,13 +1,14 @@
 """A network's logits for the rows of a split, their metrics, and their calibration."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from slaterank.columns import VALID
-from slaterank.metrics import auc, mae
+from slaterank.features.layout import Outcome
+from slaterank.metrics import auc, mae, selection_score
 from slaterank.nn.heads import Heads
 from slaterank.training.batches import Batch
 from slaterank.training.dataset import Dataset
@@ -23,6 +24,7 @@ class Scored(NamedTuple):
     logits: Tensor  # [rows, outputs]
     labels: Tensor  # [rows, tasks]
     weights: Tensor  # [rows]
+    slates: Tensor  # [rows]
 
     def loss(self, heads: Heads) -> float:
         targets = heads.targets(self.labels, self.weights)
@@ -36,8 +38,11 @@ class Scored(NamedTuple):
         return (auc if heads.outcomes[task].kind == "binary" else mae)(labels, predictions)
 
     def score(self, heads: Heads) -> float:
-        """The first task's metric, signed so that more is better."""
-        return self.metric(heads, 0) * (1 if heads.outcomes[0].kind == "binary" else -1)
+        """The first task's `selection_score`."""
+        observed = ~self.labels[:, 0].isnan().cpu()
+        labels, predictions = self.labels[:, 0].clamp(*heads.outcomes[0].bounds), heads(self.logits)
+        found = labels, predictions[:, 0], self.slates
+        return selection_score(*(each.cpu()[observed].numpy() for each in found))
 
 
 @torch.no_grad()
@@ -52,7 +57,8 @@ def score_rows(
     rows, order = torch.cat(found_rows).sort()
     ordered = torch.cat(found_logits)[order]
     labels, weights = data.labels_of(rows, split), data.weight[rows]
-    return Scored(rows, ordered, labels.to(ordered.device), weights.to(ordered.device))
+    labels, weights = labels.to(ordered.device), weights.to(ordered.device)
+    return Scored(rows, ordered, labels, weights, data.slates_of(rows))
 
 
 def calibrate(heads: Heads, scored: Scored) -> None:
@@ -62,26 +68,39 @@ def calibrate(heads: Heads, scored: Scored) -> None:
     the median, and the score needs the mean. The intercept also stands in for the position term.
     A task that had few outcomes to learn from starts from a flat line: what it has learnt is noise.
     """
-    targets = heads.targets(scored.labels, scored.weights / scored.weights.mean())
-    values, weights = (tensor.double() for tensor in targets)
-    outcomes = [outcome for outcome in heads.outcomes for _ in range(outcome.outputs)]
-    for output, outcome in enumerate(outcomes):
-        logits, regression = scored.logits[:, output].double(), outcome.kind == "regression"
+    for output, (outcome, logits, rows) in enumerate(_by_output(heads, scored)):
+        regression = outcome.kind == "regression"
         trust = 1 if outcome.rarer is None else outcome.rarer / (outcome.rarer + ENOUGH_OUTCOMES)
-        rows = values[:, output], weights[:, output] * outcome.outputs / (outcome.loss_weight or 1)
         middle = float(logits.mean())
         start, spread = middle + trust * (logits - middle), logits - middle
-        steeper, higher = _change(start, spread * trust, *rows, regression)
+        steeper, higher = _change(start, spread * trust, rows, regression)
         if steeper <= -1:  # to reverse the order would be to trust noise
-            steeper, higher = _change(start, spread * 0, *rows, regression)
+            steeper, higher = _change(start, spread * 0, rows, regression)
         slope = trust * (1 + steeper)
         heads.slope[output], heads.intercept[output] = slope, middle * (1 - slope) + higher
 
 
-def _change(
-    logits: Tensor, sloped: Tensor, wanted: Tensor, weights: Tensor, regression: bool
-) -> list[float]:
+def recenter(heads: Heads, scored: Scored, wanted: Tensor | None = None) -> None:
+    """Fit the intercepts alone: to the outcomes, or to `wanted` [rows, outputs] in their place."""
+    for output, (outcome, logits, (values, weights)) in enumerate(_by_output(heads, scored)):
+        start = logits * heads.slope[output] + heads.intercept[output]
+        rows = [values if wanted is None else wanted[:, output], weights]
+        heads.intercept[output] += _change(start, start * 0, rows, outcome.kind == "regression")[1]
+
+
+def _by_output(heads: Heads, scored: Scored) -> Iterator[tuple[Outcome, Tensor, list[Tensor]]]:
+    """Each output's task, its logits, and its targets with their weights."""
+    targets = heads.targets(scored.labels, scored.weights / scored.weights.mean())
+    values, weights = (tensor.double() for tensor in targets)
+    outcomes = [outcome for outcome in heads.outcomes for _ in range(outcome.outputs)]
+    for output, outcome in enumerate(outcomes):
+        own = weights[:, output] * outcome.outputs / (outcome.loss_weight or 1)
+        yield outcome, scored.logits[:, output].double(), [values[:, output], own]
+
+
+def _change(logits: Tensor, sloped: Tensor, rows: list[Tensor], regression: bool) -> list[float]:
     """By Newton's method. A weak prior holds an output with few rows near no change."""
+    wanted, weights = rows
     inputs = torch.stack([sloped, torch.ones_like(logits)], 1)
     change, prior = inputs.new_zeros(2), torch.eye(2).to(inputs)
     for _ in range(NEWTON_STEPS):

@@ -24,12 +24,13 @@ EXTRA_TERMS = {
     ],
 }
 MAX_DROPOUT = 0.9
+SEED_STEP = 1000
 OFF_BELOW = 1 / 4  # of the written value: the low end of an extra term's range turns it off
 
 
-def suggest(trial: optuna.Trial, model: Model) -> Settings:
-    """A value that is written as 0 stays 0."""
-    settings: Settings = {}
+def suggest(trial: optuna.Trial, model: Model, place: int) -> Settings:
+    """A value that is written as 0 stays 0. Each `place` in the study has a seed of its own."""
+    settings: Settings = {"seed": model.seed + SEED_STEP * place}
     for name in _dimensions(model):
         written = getattr(model, name)
         settings[name] = trial.suggest_categorical(
@@ -43,18 +44,15 @@ def suggest(trial: optuna.Trial, model: Model) -> Settings:
     for name in EXTRA_TERMS[model.method]:
         if written := getattr(model, name):
             span = 10 if name == "similarity_weight" else 3
-            value = trial.suggest_float(name, _lowest(written), written * span, log=True)
+            value = trial.suggest_float(name, written / 6, written * span, log=True)
             optional = model.method == "sar_plus"
             settings[name] = 0.0 if optional and value < written * OFF_BELOW else value
     return settings
 
 
 def first_trials(model: Model) -> list[Settings]:
-    """The values as written and, for `sar_plus`, the same with every extra term off."""
-    terms = EXTRA_TERMS[model.method]
-    written = {name: value for name, value in tuned_values(model).items() if value}
-    off = {name: _lowest(getattr(model, name)) for name in terms if name in written}
-    return [written, written | off] if model.method == "sar_plus" else [written]
+    """The values as written, twice: the second seed is a partner, and shows how much is luck."""
+    return [{name: value for name, value in tuned_values(model).items() if value}] * 2
 
 
 def tuned_values(model: Model) -> Settings:
@@ -64,7 +62,3 @@ def tuned_values(model: Model) -> Settings:
 
 def _dimensions(model: Model) -> list[str]:
     return ["embedding_dim"] if model.method == "baseline" else ["embedding_dim", "latent_dim"]
-
-
-def _lowest(written: float) -> float:
-    return written / 6

@@ -5,13 +5,16 @@ so the result does not depend on which process is quicker. The study is a journa
 digest of its inputs: a killed run resumes it, and several runs can share it.
 """
 
+import inspect
 import statistics
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import msgspec
 import optuna
 from filelock import FileLock, Timeout
 from joblib import Parallel, cpu_count, delayed
@@ -20,14 +23,18 @@ from optuna.trial import FrozenTrial, TrialState
 import slaterank
 from slaterank.config.model import Model, Tune
 from slaterank.errors import SlaterankError
+from slaterank.features.encoding import Encoder
+from slaterank.nn.backbones import backbone_named
 from slaterank.training.batches import with_other_slates
+from slaterank.training.checkpoint import Checkpoint
+from slaterank.training.compiling import may_compile
 from slaterank.training.dataset import Dataset
 from slaterank.training.digest import digest
 from slaterank.training.fit import Fit, fit
 from slaterank.training.hardware import chosen_device, threads_each
 from slaterank.training.journal import journal_storage
 from slaterank.training.objectives import Baseline, new_objective
-from slaterank.training.records import Epoch, Settings, Trial
+from slaterank.training.records import CURVE, Epoch, Settings, Trial
 from slaterank.training.search_space import first_trials, suggest
 
 FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
@@ -48,7 +55,8 @@ class Job:
 
     def one_of(self, jobs: int) -> Self:
         """With its share of the cores, when so many run side by side."""
-        return self.changed({"threads": threads_each(self.model, jobs)})
+        threads = threads_each(self.model, jobs)
+        return self if threads == self.model.threads else self.changed({"threads": threads})
 
     def fit(self, on_epoch: Callable[[Epoch], None] = lambda epoch: None) -> Fit[Baseline]:
         data, model = Dataset.load(self.encoded), self.model
@@ -57,12 +65,15 @@ class Job:
             return fit(objective, data, model, on_epoch, lambda b, _: map(with_other_slates, b))
         return fit(objective, data, model, on_epoch)
 
+    @cached_property
     def digest(self) -> str:
         """Of all that decides the result: the settings, the data and the training code."""
-        settings = self.model.model_dump_json(exclude={"rerank", "processes", "warm_start"})
+        later = {"rerank", "processes", "warm_start", "trains_through"}
+        settings = self.model.model_dump_json(exclude=later)
         code = Path(slaterank.__file__).parent
         sources = sorted([*code.glob("nn/*.py"), *code.glob("training/*.py")])
-        files = [*sorted(self.encoded.iterdir()), *sources]
+        own = Path(inspect.getfile(backbone_named(self.model.backbone)))
+        files = [*sorted(self.encoded.iterdir()), *sources, own]
         return digest(f"{settings}{self.shuffled}".encode(), files)
 
 
@@ -90,10 +101,11 @@ def tune(
     """Run the trials that the budget still lacks, and return all that have finished."""
     if not budget.trials:
         return []
-    chosen_device(job.model)  # inside a trial, its error would pass for bad settings
+    chosen_device(job.model)  # inside a trial, these errors would pass for bad settings
+    may_compile(job.model)
     folder.mkdir(parents=True, exist_ok=True)
     job = job.one_of(budget.parallel)
-    journal = folder / f"{job.digest()}.journal"
+    journal = folder / f"{job.digest}.journal"
     with side_by_side(budget) as workers:
         while True:
             with ExitStack() as claims:
@@ -110,9 +122,9 @@ def side_by_side(budget: Tune) -> Parallel:
     return Parallel(min(budget.parallel, cpu_count()), return_as="generator")
 
 
-def best_settings(trials: list[Trial]) -> Settings:
-    complete = [trial for trial in trials if trial.state == "complete"]
-    return max(complete, key=lambda trial: trial.valid_score or 0).settings if complete else {}
+def fit_folder(folder: Path, digest: str, number: int | str) -> Path:
+    """Where a trial leaves its network and its learning curve."""
+    return folder / f"{digest}.{number}.fit"
 
 
 def _open(journal: Path, seed: int = 0) -> optuna.Study:
@@ -142,16 +154,17 @@ def _begin_round(job: Job, budget: Tune, journal: Path, claims: ExitStack) -> li
             try:
                 with _claim(journal, left.number).acquire(blocking=False):
                     study.tell(left.number, state=TrialState.FAIL)
-                    study.enqueue_trial(left.params)
+                    study.enqueue_trial(left.params, left.user_attrs)
             except Timeout:
                 continue
         begun = len(study.get_trials(states=[*FINISHED, TrialState.RUNNING]))
         study = _open(journal, seed=job.model.seed * 1000 + begun)
-        trials = [study.ask() for _ in range(min(budget.parallel, budget.trials - begun))]
-        for trial in trials:
+        trials = [study.ask() for _ in range(min(budget.parallel, (budget.trials or 0) - begun))]
+        for place, trial in enumerate(trials, begun):
             claims.enter_context(_claim(journal, trial.number))
             trial.set_user_attr("round", trials[0].number)
-            trial.set_user_attr("settings", suggest(trial, job.model))
+            trial.set_user_attr("place", place := trial.user_attrs.get("place", place))
+            trial.set_user_attr("settings", suggest(trial, job.model, place))
         return [trial.number for trial in trials]
 
 
@@ -173,10 +186,13 @@ def _run(job: Job, journal: Path, number: int) -> Trial:
             raise optuna.TrialPruned
 
     try:
-        score = job.changed(trial.user_attrs["settings"]).fit(report).score
+        fitted = job.changed(trial.user_attrs["settings"]).fit(report)
     except (optuna.TrialPruned, SlaterankError):
         return _record(study.tell(number, state=TrialState.PRUNED))
-    return _record(study.tell(number, score))
+    folder = fit_folder(journal.parent, journal.stem, number)
+    Checkpoint(Encoder.load(job.encoded), fitted.objective).save(folder)
+    (folder / CURVE).write_bytes(msgspec.json.encode(fitted.curve))
+    return _record(study.tell(number, fitted.score))
 
 
 def _record(trial: FrozenTrial) -> Trial:

@@ -1,6 +1,7 @@
 """Going on from the last model."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from slaterank.config.model import Model
@@ -13,10 +14,10 @@ def warm_start_folder(project: Project, model: Model) -> Path | None:
     return kept if model.warm_start and kept.is_dir() else None
 
 
-def keep_checkpoint(project: Project) -> None:
-    """The copy appears whole or not at all."""
+def keep_checkpoint(project: Project, save: Callable[[Path], None]) -> None:
+    """It appears whole or not at all."""
     kept, draft = project.last_checkpoint / "checkpoint", project.last_checkpoint / "draft"
     shutil.rmtree(draft, ignore_errors=True)
-    shutil.copytree(project.checkpoint, draft)
+    save(draft)
     shutil.rmtree(kept, ignore_errors=True)
     draft.rename(kept)

@@ -9,7 +9,7 @@ from slaterank.evaluation import verdicts
 from slaterank.evaluation.drift import Drift
 from slaterank.evaluation.exposure import Exposure
 from slaterank.evaluation.pages import report_charts, writing
-from slaterank.evaluation.records import SlateDiagnosis
+from slaterank.evaluation.records import LOGGED, TREES, Rivals, SlateDiagnosis
 from slaterank.evaluation.scores import TaskScores
 from slaterank.evaluation.verdicts import Finding
 from slaterank.ingest.checks.records import Check, DataSummary
@@ -22,6 +22,8 @@ class Report:
     summary: DataSummary
     checks: list[Check]
     tasks: dict[str, TaskScores]
+    rivals: Rivals
+    networks: int  # how many are averaged
     curve: list[Epoch]
     trials: list[Trial]
     settings: Settings  # what the tuner chose
@@ -36,6 +38,7 @@ def write_report(report: Report, path: Path) -> None:
         path,
         **vars(report),
         findings=list(findings(report)),
+        trees=TREES,
         charts=report_charts,
         simulated=report.params.data.reader == "news",
     )
@@ -44,6 +47,12 @@ def write_report(report: Report, path: Path) -> None:
 def findings(report: Report) -> Iterator[Finding]:
     """The page in a few sentences."""
     for name, scores in report.tasks.items():
+        yield verdicts.against(name, TREES, scores.rivals.get(TREES), report.rivals.share)
+    for name, scores in report.tasks.items():
+        for rival, standing in scores.rivals.items():
+            finding = verdicts.against(name, rival, standing)
+            if rival not in (TREES, LOGGED) and finding.tone in ("watch", "bad"):
+                yield finding
         yield verdicts.accuracy(name, scores)
     if all(weight == 0 for weight in report.params.score_weights.values()):
         yield Finding("bad", "Score", "Every task's score_weight is 0, so all items score alike.")

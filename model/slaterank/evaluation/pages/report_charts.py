@@ -37,27 +37,27 @@ def losses(axes: Axes, curve: Sequence[Epoch]) -> None:
 
 
 @chart()
-def validation(axes: Axes, curve: Sequence[Epoch], metric: str) -> None:
-    axes.plot([point.epoch for point in curve], [abs(point.valid_score) for point in curve], "o-")
+def validation(axes: Axes, curve: Sequence[Epoch]) -> None:
+    axes.plot([point.epoch for point in curve], [point.valid_score for point in curve], "o-")
     best = max(curve, key=lambda point: point.valid_score)
-    axes.plot(best.epoch, abs(best.valid_score), "o", markersize=11, fillstyle="none", label="best")
-    _count_along(axes, "epoch", f"validation {metric}")
+    axes.plot(best.epoch, best.valid_score, "o", markersize=11, fillstyle="none", label="best")
+    _count_along(axes, "epoch", "validation score")
 
 
 @chart()
-def tuning(axes: Axes, trials: Sequence[Trial], metric: str) -> None:
+def tuning(axes: Axes, trials: Sequence[Trial]) -> None:
     def points(state: str) -> tuple[list[int], list[float]]:
         scores = {t.number + 1: t.valid_score for t in trials if t.state == state}
         found = {number: score for number, score in scores.items() if score is not None}
         return list(found), list(found.values())
 
     numbers, scores = points("complete")
-    best = np.abs(list(accumulate(scores, max)))
+    best = list(accumulate(scores, max))
     axes.step(numbers, best, where="post", color=BLUE, alpha=0.4, label="best so far")
-    axes.plot(numbers, np.abs(scores), "o", color=BLUE, label="complete")
+    axes.plot(numbers, scores, "o", color=BLUE, label="complete")
     numbers, scores = points("pruned")
-    axes.plot(numbers, np.abs(scores), "x", color=GREY, markersize=6, label="pruned")
-    _count_along(axes, "trial", f"validation {metric}")
+    axes.plot(numbers, scores, "x", color=GREY, markersize=6, label="pruned")
+    _count_along(axes, "trial", "validation score")
 
 
 def map_latents(diagnosis: SlateDiagnosis) -> Mapping[str, Array]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from slaterank.evaluation.numbers import count, fixed, gain, minute, number
+from slaterank.evaluation.numbers import count, fixed, gain, minute, number, share
 
 
 def write_page(template: str, path: Path, **values: object) -> None:
@@ -16,7 +16,9 @@ def write_page(template: str, path: Path, **values: object) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(count=count, fixed=fixed, gain=gain, minute=minute, number=number)
+    environment.filters.update(
+        count=count, fixed=fixed, gain=gain, minute=minute, number=number, share=share
+    )
     _write(path, environment.get_template(template).render(values).encode())
 
 

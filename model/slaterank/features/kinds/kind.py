@@ -29,7 +29,7 @@ class TrainingRows(Protocol):
         """The numbers of some of them. Every column gives the same rows."""
 
     def counts(self, expression: str) -> Counter[str]:
-        """For each value of some SQL, the number of impressions that have it."""
+        """For each value of some SQL, the number of impressions that have it, held-out ones too."""
 
     def vocabulary(self, counts: Counter[str], earlier: Sequence[str]) -> list[str]:
         """The values that get an embedding: the common ones, and those that had one before."""

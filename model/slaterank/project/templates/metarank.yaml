@@ -40,4 +40,4 @@ model:
     enabled: false           # true also trains the evaluator that requests with slate_size need
 
 tune:
-  trials: 8                  # 0 trains with the values as written
+  trials:                    # unset, the size of the log decides; 0 trains with the values as written

@@ -35,10 +35,11 @@ model:
   averaging: 0.5
   batch_size: 1638           # training rows; split by row, their slates hold 2,048
   patience: 1
+  trains_through: train      # as in the paper, no held-out row is ever learnt from
   epochs: 20                 # at most
   seed: 0
   rerank:
     enabled: false           # true also trains the evaluator that requests with slate_size need
 
 tune:
-  trials: 4                  # 0 trains with the values as written
+  trials:                    # unset, the size of the log decides; 0 trains with the values as written

@@ -7,10 +7,12 @@ A `.dvcignore` beside the links narrows each to the files that count.
 A link is only ever a dependency. DVC removes outputs, and changes the mode of what lies behind one.
 """
 
+import importlib.util
 import os
 import shutil
 import sysconfig
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import get_args
@@ -48,6 +50,19 @@ def link_code(project: Project, stages: Iterable[str]) -> None:
         _link(code / stage, PACKAGE)
         rules += [rule for path in sources(stage) for rule in _show_only(stage, path.parts)]
     _write_rules(code, rules)
+
+
+def link_backbone(project: Project, name: str = "") -> None:
+    """To the file of a team's own, which may lie in the project's folder. Ours are in the code.
+
+    With no name, a link that holds stays as it is.
+    """
+    module, spec = name.partition(":")[0] if ":" in name else name.rpartition(".")[0], None
+    with suppress(ImportError):
+        spec = importlib.util.find_spec(module) if module else None
+    target = Path(spec.origin) if spec and spec.origin else PACKAGE / "py.typed"
+    if name or not (project.state / "backbone").exists():
+        _link(project.state / "backbone", target)
 
 
 def link_inputs(project: Project, data: Data) -> None:
