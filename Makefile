@@ -33,6 +33,7 @@ lint: setup  ## formatter, linter, type checker, import rules
 	$(BIN)/lint-imports
 
 bench: setup  ## all benchmarks, at full size
+	$(BIN)/python benchmarks/trees.py
 	$(BIN)/python benchmarks/pipeline.py
 	$(BIN)/python benchmarks/serving/run.py
 	$(BIN)/python benchmarks/serving/kinds.py

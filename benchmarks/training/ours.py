@@ -17,9 +17,11 @@ from slaterank.training.batches import Batches
 from slaterank.training.dataset import Dataset
 from slaterank.training.fit import fit
 from slaterank.training.objectives import new_objective
-from slaterank.training.scoring import score_rows
+from slaterank.training.scoring import Scored, score_rows
 
-MODEL = Model(backbone="deepfm", hidden=[128, 64], batch_size=2048, position_bias=False)
+MODEL = Model(
+    backbone="deepfm", hidden=[128, 64], batch_size=2048, position_bias=False, listwise_weight=0
+)
 
 
 def eight_fields(project):
@@ -44,20 +46,29 @@ def main():
     data = eight_fields(Project(Path("project")))
     model, passes = MODEL.model_copy(update=json.loads(sys.argv[1])), []
 
+    aucs, select = [], Scored.score
+
+    def with_auc(scored, heads):
+        """The peers' curves are of the plain AUC."""
+        aucs.append(scored.metric(heads, 0))
+        return select(scored, heads)
+
+    Scored.score = with_auc
+
     def timed(batches, steps):
         start = time.perf_counter()
         yield from batches
         passes.append(time.perf_counter() - start)
 
     def on_epoch(epoch):
-        report(training=passes[-1], seconds=epoch.seconds, score=epoch.valid_score)
+        report(training=passes[-1], seconds=epoch.seconds, score=aucs[-1])
         wait_for_turn()
 
     wait_for_turn()
     fitted = fit(new_objective(data.encoder.layout, model), data, model, on_epoch, timed)
     heads = fitted.objective.heads
-    scored = score_rows(fitted.objective.predict, Batches(data, "test", heads), data)
-    report(test=scored.score(heads), threads=torch.get_num_threads())
+    scored = score_rows(fitted.objective.predict, Batches(data, "test", heads), data, "test")
+    report(test=scored.metric(heads, 0), threads=torch.get_num_threads())
 
 
 if __name__ == "__main__":

@@ -4,9 +4,9 @@
 
 FOLDER holds `ml-1m`. All train DeepFM on the same rows: 8 fields of 16 dimensions, layers of 128
 and 64 units, 2,048 training rows a batch. They take turns, an epoch each. Rows per second are over
-the training passes of the epochs that all ran, the first included. Time to an AUC includes
-validation. Early stopping sees validation rows only. All get the same threads, and the settings of
-OpenMP and of glibc's allocator that slaterank gives itself.
+the training passes that all ran, after the first two, in which steps are compiled. Time to an AUC
+includes those, and validation. Early stopping sees validation rows only. All get the same threads,
+and the settings of OpenMP and of glibc's allocator that slaterank gives itself.
 """
 
 import argparse
@@ -42,10 +42,12 @@ from slaterank.training.objectives import new_objective
 HERE = Path(__file__).resolve().parent
 PEERS = {"DeepCTR-Torch": "deepctr-torch==0.3.0", "Torch-RecHub": "torch-rechub==0.9.0"}
 OURS = {
-    "baseline": {"method": "baseline"},
-    "baseline, float32": {"method": "baseline", "precision": "float32"},
-    "sar_plus": {"method": "sar_plus"},
+    "baseline, compiled": {"method": "baseline", "compile": True},
+    "baseline": {"method": "baseline", "compile": False},
+    "sar_plus, compiled": {"method": "sar_plus", "compile": True},
+    "sar_plus": {"method": "sar_plus", "compile": False},
 }
+WARM = 2
 FEATURES = {
     "user": dict.fromkeys(["gender", "age", "occupation", "zip_region"], "category"),
     "item": {"year": "category", "genres": "categories"},
@@ -112,12 +114,12 @@ def seconds_to(epochs, auc):
 def report(reports, rows):
     epochs = {name: found[:-1] for name, found in reports.items()}
     common = min(map(len, epochs.values()))
-    speeds = {n: common * rows / sum(e["training"] for e in epochs[n][:common]) for n in epochs}
+    speeds = {n: rows / np.mean([e["training"] for e in epochs[n][WARM:common]]) for n in epochs}
     rivals = [name for name in PEERS if name in reports] or ["baseline"]
     fastest = max(rivals, key=speeds.get)
     targets = {name: max(epoch["score"] for epoch in epochs[name]) for name in rivals}
     times = " | ".join(f"s to {name}'s best, {auc:.4f}" for name, auc in targets.items())
-    print(f"| | rows/s, {common} epochs | times {fastest} | test AUC | {times} |")
+    print(f"| | rows/s, epochs {WARM + 1} to {common} | times {fastest} | test AUC | {times} |")
     print("|---|" + "--:|" * (3 + len(targets)))
     for name, speed in speeds.items():
         figures = [f"{speed:,.0f}", f"{speed / speeds[fastest]:.1f}"]
@@ -141,7 +143,8 @@ def main():
         for name, settings in OURS.items():
             given = json.dumps(settings | {"threads": threads})
             commands[name] = [sys.executable, HERE / "ours.py", given]
-        reports = take_turns(commands, folder, common_environment(threads))
+        cache = {"TORCHINDUCTOR_CACHE_DIR": str(folder / "compiled")}
+        reports = take_turns(commands, folder, common_environment(threads) | cache)
         assert {found[-1]["threads"] for found in reports.values()} == {threads}
         print(f"Threads for each: {threads}\n")
         report(reports, int(data.holds("train").sum()))
