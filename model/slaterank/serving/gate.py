@@ -106,7 +106,8 @@ def _strays(held: HeldOut, shipped: SavedModel, twin: Predicted) -> Iterator[str
             continue
         own, before, observed = own[seen], before[seen], outcomes[seen].mean()
         change, size = own - before, np.abs(before).mean()
-        if abs(own.mean() - observed) > abs(before.mean() - observed) + MOST_SHIFT * size:
+        luck = 3 * max(outcomes[seen].std(), np.sqrt(size).clip(max=1)) / np.sqrt(len(own))
+        if abs(own.mean() - observed) > abs(before.mean() - observed) + MOST_SHIFT * size + luck:
             means = f"from {before.mean():.3g} to {own.mean():.3g}"
             yield f"the test rows have moved its mean {task} {means}"
         elif change.std() > MOST_CHANGE * max(before.std(), abs(observed), MOST_SHIFT * size):
