@@ -50,8 +50,8 @@ def write(tmp_path):
 
 @pytest.fixture
 def score(db, write):
-    def of(name, predicted=PREDICTED, **task):
-        files = write("predicted", predicted), write("logged", LOGGED)
+    def of(name, predicted=PREDICTED, logged=LOGGED, **task):
+        files = write("predicted", predicted), write("logged", logged)
         return score_task(db, *files, name, Task(column=name, **task))
 
     return of
@@ -83,6 +83,11 @@ def test_the_plain_baseline_is_the_smoothed_mean_of_training_rows_only(score):
     assert scores.plain["calibration"] == pytest.approx(2 * a + b + 2 * c)
     assert scores.plain["auc"] == 1.5 / 4
     assert scores.lead.value == pytest.approx(1.5 / 4)
+
+
+def test_the_plain_baseline_of_a_task_that_waits_leaves_out_its_own_held_out_rows(score):
+    logged = LOGGED | {"split__watch": ["train", "test", "train", "train", "test"]}
+    assert score("watch", logged=logged, kind="regression", given="click").plain["mae"] == 26 - 10
 
 
 def test_a_conditional_task_is_scored_where_it_was_observed(score):

@@ -51,12 +51,13 @@ def score_task(
 ) -> TaskScores:
     """Score the rows of `predicted` whose outcome was observed, holding only numbers in memory."""
     label = identifier(columns.label(name))
-    weight = f"coalesce({columns.WEIGHT}, 1)"
+    weight, logged = f"coalesce({columns.WEIGHT}, 1)", db.sql(f"FROM {scan(impressions)}").columns
+    split = columns.split(name) if columns.split(name) in logged else columns.SPLIT
     rows = db.sql(f"""
         WITH items AS (
             SELECT item_id, sum({label} * {weight}) AS total,
                 sum({weight}) FILTER ({label} IS NOT NULL) AS seen
-            FROM {scan(impressions)} WHERE split = '{columns.TRAIN}' GROUP BY ALL
+            FROM {scan(impressions)} WHERE {split} = '{columns.TRAIN}' GROUP BY ALL
         ), overall AS (SELECT coalesce(sum(total) / nullif(sum(seen), 0), 0) AS mean FROM items)
         SELECT {label} AS label, {identifier(columns.prediction(name))} AS model,
             coalesce((total + {PRIOR_ROWS} * mean) / (seen + {PRIOR_ROWS}), mean) AS plain,
