@@ -22,7 +22,8 @@ class Clock:
         return self.instants.searchsorted(times, "right")
 
     def ago(self, hours: float) -> Array:
-        return self.instants.searchsorted(self.instants[self.now] - hours * MICROS_PER_HOUR)
+        then: Array = self.instants[self.now] - hours * MICROS_PER_HOUR
+        return self.instants.searchsorted(then)
 
 
 class Keys:
