@@ -12,9 +12,11 @@ from slaterank.nn.backbones import BACKBONES, Backbone, SharedLinear, backbone_n
 from slaterank.nn.network import Inputs
 from slaterank.nn.slate_encoders import SLATE_ENCODERS
 from slaterank.project.contract import CONTRACT
-from slaterank.training.batches import Batches
+from slaterank.training.batches import Batches, TrainingBatches
+from slaterank.training.cluster import ALONE
 from slaterank.training.fit import fit
 from slaterank.training.objectives import OBJECTIVES, new_objective
+from slaterank.training.optimizer import Optimizer
 
 each_backbone = pytest.mark.parametrize("backbone", BACKBONES)
 
@@ -74,7 +76,13 @@ def test_it_learns_one_task(feed, backbone):
 @pytest.mark.parametrize("method", OBJECTIVES)
 def test_padding_and_neighbours_do_not_change_what_is_served(make_feed, method):
     data = dataclasses.replace(make_feed([5, 2]), split=torch.zeros(7, dtype=torch.int8))
-    objective = new_objective(data.encoder.layout, Model(method=method)).eval()
+    model = Model(method=method, hidden=[16, 8], learning_rate=0.01)
+    objective = new_objective(data.encoder.layout, model)
+    optimizer = Optimizer(objective, model, ALONE)
+    trained = next(iter(TrainingBatches(data, objective.heads, model)))
+    for _ in range(3):
+        optimizer.step(optimizer.gradients(objective(trained).total))
+    objective.eval()
     (batch,) = Batches(data, "train", objective.heads)
     alone = batch._replace(**{name: getattr(batch, name)[:, :1] for name in Inputs._fields[5:]})
     torch.testing.assert_close(objective.predict(alone), objective.predict(batch)[:, :1])
