@@ -15,6 +15,7 @@ from slaterank.serving.held_out import HeldOut
 
 LEAST_USERS = 2  # a rough interval is enough to refuse on
 MOST_ERROR = 2  # times the live model's
+NOT_FINITE = "some of its predictions are not finite"
 MOST_SHIFT = 0.25  # of the twin's mean prediction: how much further from the outcomes it may lie
 MOST_CHANGE = 1  # times the spread of the twin's predictions, or the mean outcome if that is more
 
@@ -61,8 +62,8 @@ def pass_gate(
             "run `dvc repro` with that task, or deploy with `--force`."
         )
     after, users = held.predict(new), held.users()
-    if not all(np.isfinite(values).all() for values in (after.scores, after.predictions)):
-        raise WorseModelError("some of its predictions are not finite")
+    if not _is_finite(after):
+        raise WorseModelError(NOT_FINITE)
     before = Predicted(*(np.nan_to_num(x, posinf=0, neginf=0) for x in held.predict(live)))
 
     def tasks() -> Iterator[Comparison]:
@@ -95,8 +96,8 @@ def pass_gate(
 def _strays(held: HeldOut, shipped: SavedModel, twin: Predicted) -> Iterator[str]:
     """It has learnt these rows, so they cannot judge it. But they show how far it has moved."""
     found = held.predict(shipped)
-    if not all(np.isfinite(values).all() for values in (found.scores, found.predictions)):
-        yield "some of its predictions are not finite"
+    if not _is_finite(found):
+        yield NOT_FINITE
         return
     for task, own, before in zip(
         shipped.tasks, found.predictions.T, twin.predictions.T, strict=True
@@ -112,6 +113,10 @@ def _strays(held: HeldOut, shipped: SavedModel, twin: Predicted) -> Iterator[str
             yield f"the test rows have moved its mean {task} {means}"
         elif change.std() > MOST_CHANGE * max(before.std(), abs(observed), MOST_SHIFT * size):
             yield f"the test rows have changed its {task} by {change.std():.3g} for a typical item"
+
+
+def _is_finite(found: Predicted) -> bool:
+    return all(np.isfinite(values).all() for values in (found.scores, found.predictions))
 
 
 def _worth(held: HeldOut, model: SavedModel) -> Array:

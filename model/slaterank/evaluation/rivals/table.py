@@ -43,9 +43,7 @@ class Table:
         data = Dataset.load(project.encoded)
         logged = _logged(project, params, min(1, params.tune.rival_rows / len(data.split)))
         rows = logged.pop("row")
-        return cls(
-            data, params, rows, data.sizes.numpy().cumsum().searchsorted(rows, "right"), logged
-        )
+        return cls(data, params, rows, data.slates_of(torch.from_numpy(rows)).numpy(), logged)
 
     @property
     def weights(self) -> Array:
