@@ -45,3 +45,14 @@ def test_compiled_steps_train_as_plain_ones_do(feed):
     (compiled, compiled_runs), (plain, plain_runs) = trained(True), trained(False)
     assert compiled_runs < plain_runs / 2
     torch.testing.assert_close(compiled, plain, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_compiled_steps_learn_as_well_with_noise_and_lower_precision(feed, monkeypatch):
+    monkeypatch.setattr("slaterank.nn.layers.HEAVY", 0)
+
+    def score(compiled):
+        model = Model(hidden=[8, 8], epochs=2, compile=compiled, precision="bfloat16")
+        return fit(new_objective(feed.encoder.layout, model), feed, model).score
+
+    assert score(True) == pytest.approx(score(False), abs=0.01)

@@ -75,7 +75,7 @@ def test_only_the_shipped_model_learns_from_the_test_rows(feed):
 
     known = twins.twin.objective.network.item_embedding.table.weight
     assert torch.equal(known[2], known[1])  # as an unknown item
-    (rows, twin), (_, shipped) = (predictions(each, data, "test") for each in twins[1:])
+    (rows, twin), (_, shipped) = (predictions(each, data, "test") for each in twins)
     rise = (shipped - twin).flatten()
     assert rise[is_new[rows]].min() > rise[~is_new[rows]].quantile(0.5)
     assert rise[is_new[rows]].mean() > rise[~is_new[rows]].quantile(0.9)

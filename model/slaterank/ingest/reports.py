@@ -44,9 +44,8 @@ def gather_reports(intake: Intake) -> None:
 
 def pieces(db: duckdb.DuckDBPyConnection) -> list[int]:
     """Each `_piece` holds a range of users. Sorted one by one, they are sorted as a whole."""
-    return [n for (n,) in db.sql("SELECT DISTINCT _piece FROM reports ORDER BY 1").fetchall()] or [
-        0
-    ]
+    found = db.sql("SELECT DISTINCT _piece FROM reports ORDER BY 1").fetchall()
+    return [piece for (piece,) in found] or [0]
 
 
 def merge_reports(intake: Intake) -> None:

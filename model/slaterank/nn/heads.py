@@ -66,7 +66,7 @@ class Heads(nn.Module):
         """The cross entropy of picking a slate's positives, for a first task that is binary.
 
         An item is picked in proportion to its probability, so the calibrated prediction is this
-        loss's optimum too (Bai et al., CIKM 2023). logits [slates, items, outputs]
+        loss's optimum too (Bai et al., 2023, arXiv:2211.01494). logits [slates, items, outputs]
         """
         values, weights = (each[..., 0] for each in targets)
         chances = (logits[..., 0].sigmoid() * weights).clamp(min=LEAST_CHANCE)

@@ -162,8 +162,8 @@ def _save(
 ) -> None:
     """`varying` names the dimensions of each input that may have any size.
 
-    The graph is saved again with the weights of `twins` in place of its first modules'. So it must
-    keep its weights as they are: ONNX Runtime folds them when it loads it.
+    The graph is also saved with the weights of `twins` in place of its first modules'. That comes
+    before it is optimized, which folds weights together.
     """
     shapes = tuple(dict.fromkeys(varying.get(name, []), ANY) for name in inputs)
     for chatty in "torch.onnx", "onnxscript":
@@ -180,13 +180,17 @@ def _save(
     assert program
     # The exporter notes the source line, with its absolute path, behind every node.
     onnx_ir.passes.common.ClearMetadataAndDocStringPass()(program.model)
-    _write(program.model, path)
     if twins:
-        weights = _Graph(graph.function, list(twins)).state_dict()
-        program.apply_weights(
-            {n: weights[n] for n in program.model.graph.initializers if n in weights}
-        )
+        _take_weights(program, _Graph(graph.function, list(twins)))
         _write(program.model, path.with_name(TWIN + path.name))
+        _take_weights(program, graph)
+    program.optimize()
+    _write(program.model, path)
+
+
+def _take_weights(program: torch.onnx.ONNXProgram, graph: _Graph) -> None:
+    weights, names = graph.state_dict(), program.model.graph.initializers
+    program.apply_weights({name: weights[name] for name in names if name in weights})
 
 
 def _write(model: onnx_ir.Model, path: Path) -> None:

@@ -12,7 +12,6 @@ from slaterank.training.scoring import Scored, calibrate, recenter, score_rows
 
 
 class Twins(NamedTuple):
-    fitted: Checkpoint  # on the training rows alone: the next warm start must be validated fairly
     twin: Checkpoint  # it has not seen the test rows
     shipped: Checkpoint
 
@@ -30,7 +29,7 @@ def paired(first: Checkpoint, second: Checkpoint, data: Dataset) -> Checkpoint:
 def through_held_out(fitted: Checkpoint, data: Dataset) -> Twins:
     last = columns.SPLITS.index(fitted.objective.model.trains_through)
     twin = _through(fitted, data, columns.VALID) if last > 0 else fitted
-    return Twins(fitted, twin, _through(twin, data, columns.TEST) if last > 1 else twin)
+    return Twins(twin, _through(twin, data, columns.TEST) if last > 1 else twin)
 
 
 def _through(before: Checkpoint, data: Dataset, split: str) -> Checkpoint:

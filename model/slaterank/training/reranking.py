@@ -30,11 +30,10 @@ class SlateEvaluation(Objective):
 
     def predict(self, batch: Batch) -> Tensor:
         with torch.no_grad():
-            logits = torch.stack([network.eval()(batch.inputs) for network in self.networks]).mean(
-                0
-            )
+            each = [network.eval()(batch.inputs) for network in self.networks]
             fields = self.networks[0].item_fields(batch.item, batch.item_floats)
-        corrected: Tensor = self.evaluator(self.evaluator.describe(fields), logits, batch.mask)
+        keys, logits = self.evaluator.describe(fields), torch.stack(each).mean(0)
+        corrected: Tensor = self.evaluator(keys, logits, batch.mask)
         return corrected
 
     def forward(self, batch: Batch, full: bool = True) -> Loss:
