@@ -56,7 +56,8 @@ def rows(key: str, node: Node, required: bool) -> Iterator[str]:
     if "properties" in node:
         if meaning:
             yield row(key, "section", "", meaning)
-        yield from rows_within(key, node)
+        if node["title"] != "Dialect":  # its keys are those of `data.format`
+            yield from rows_within(key, node)
         return
     yield row(key, values(node), default(node, required), meaning)
     if "properties" in members(node):

@@ -69,3 +69,8 @@ def write_parquet(rows: Relation | Iterable[Relation], path: Path) -> None:
                 held = held[ROW_GROUP:]
         if len(held):
             writer.write_table(held.combine_chunks())
+
+
+def scratch_folder(db: duckdb.DuckDBPyConnection) -> Path:
+    """Where the connection spills. It goes when the connection does."""
+    return Path(db.sql("SELECT current_setting('temp_directory')").fetchall()[0][0])

@@ -108,7 +108,7 @@ def test_metarank_events_of_every_kind(logs):
     ]
     assert logs.rows("colour", "price", side="item")[:2] == [(["red", "tan"], 5), (["red"], 4.5)]
     assert logs.rows("member", side="user") == ["true"]  # a visitor has no attributes
-    assert logs.counted("impression is not logged") == 1
+    assert logs.counted("neither a slate, nor a user") == 1
 
 
 def test_all_of_movielens_is_kept(logs, real):

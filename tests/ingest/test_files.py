@@ -120,3 +120,39 @@ def test_markup_and_quotes_stay_text(logs, name):
 )
 def test_an_unreadable_file_is_named(logs, name, content, words):
     assert words in logs.refusal(content, **{"data.impressions": name})
+
+
+def test_a_file_with_no_header_is_not_read_as_if_it_had_one(logs):
+    header, body = CLEAN.split("\n", 1)
+    assert "has no header: name its 6 columns in `data.format.header`" in logs.refusal(body)
+    for text in body, CLEAN:
+        logs.ingest(text, **WATCH, **{"data.format.header": header.split(",")})
+        assert logs.rows(*NAMES) == ROWS
+
+
+def test_a_stray_quote_does_not_swallow_rows(logs, csv):
+    logs.write("items.tsv", 'item_id\tname\taisle\na\t"Big\tx\nb\tlamp\ty\nc\t12"\tz\n')
+    keys = {"data.items": "items.tsv", "features.item": {"aisle": "category"}}
+    assert "items.tsv, row 2: " in logs.refusal(csv(item_id="abc"), **keys)
+    logs.ingest(**keys, **{"data.format.items.quote": ""})
+    assert logs.rows("aisle", side="item") == ["x", "y", "z"]
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", "metadata/v1.metadata.json"])
+@pytest.mark.parametrize("pattern", ["t", "t/data", "t/*/*.csv"])
+def test_a_table_with_a_log_of_its_files_is_refused_by_name(logs, log, pattern):
+    logs.write("t/data/old.csv", CLEAN)
+    logs.write(f"t/{log}", "{}")
+    assert f"table (it has {log[:8]}" in logs.refusal(**{"data.impressions": pattern})
+
+
+def test_a_glob_passes_over_markers(logs):
+    for name in "_committed_1", "a.csv.metadata", "~$a.csv", "_day=1/a.csv":
+        logs.write(f"out/{name}", CLEAN if "=" in name else "marker")
+    assert logs.ingest(**WATCH, **{"data.impressions": "out/*"}).rows(*NAMES) == ROWS
+
+
+def test_rows_are_counted_across_the_parts_of_a_long_file(logs, csv, monkeypatch):
+    monkeypatch.setattr("slaterank.ingest.files.formats.PART_ROWS", 2)
+    assert len(logs.ingest(csv(clicked=[0] * 4)).rows("item_id")) == 4
+    assert "row 6: 'x'" in logs.refusal(csv(clicked=[0, 0, 0, 0, "x"]))

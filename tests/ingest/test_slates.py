@@ -148,3 +148,37 @@ def test_a_stray_context_value_is_counted(logs, csv):
     logs.ingest(csv(device=["desk", ""]), **{"features.context": {"device": "category"}})
     assert logs.rows("device") == ["desk", "desk"]
     assert logs.counted("disagree on `device`") == 2
+
+
+DAYS = ["2024-03-01 10:00:00", "2024-03-01 10:00:00.2", "2024-03-20 10:00:00"]
+
+
+@pytest.mark.parametrize("cut", [{}, {"data.slate_size": 20}, {"data.slate_gap": "30d"}])
+def test_an_item_that_is_shown_again_is_not_merged(logs, csv, cut):
+    logs.ingest(csv(item_id="aba", shown_at=DAYS, clicked=[0, 0, 1]), **cut)
+    found = [(i, time.day, y) for i, time, y in logs.rows("item_id", "shown_at", "label_click")]
+    assert found == [("a", 1, 0), ("b", 1, 0), ("a", 20, 1)]
+
+
+def test_a_pause_ends_a_slate(logs, csv):
+    logs.ingest(csv(item_id="bacb", shown_at=[*DAYS, DAYS[1]]), **{"data.slate_gap": "1s"})
+    assert logs.rows("item_id", "position") == [("b", 0), ("a", 1), ("c", 0)]
+    assert logs.counted("repeated impressions") == 1
+
+
+def test_a_slate_id_that_comes_again_is_another_showing(logs, csv):
+    logs.write("events.csv", "slate_id,item_id,type,amount,at\ns,a,click,,2024-03-20 10:00:05\n")
+    logs.ingest(csv(slate_id="sss", item_id="aba", shown_at=DAYS), **EVENTS)
+    assert logs.rows("item_id", "label_click") == [("a", 0), ("b", 0), ("a", 1)]
+    assert logs.counted("kept apart") == 1
+
+
+def test_unless_it_only_brings_an_outcome(logs, csv):
+    logs.ingest(csv(slate_id="sss", item_id="aba", shown_at=DAYS, clicked=[0, 0, 1]))
+    assert logs.rows("item_id", "label_click") == [("a", 1), ("b", 0)]
+
+
+def test_a_score_of_the_query_is_no_attribute_even_in_a_tiny_log(logs, csv):
+    times = ["2024-03-01"] * 2 + ["2024-03-02"] * 2
+    text = csv(item_id="abab", shown_at=times, score=[9, 2, 1, 8])
+    assert "`features.candidate`" in logs.refusal(text, **{"features.item": {"score": "number"}})

@@ -52,6 +52,9 @@ def test_times_in_any_spelling_are_the_same_instant(logs, csv):
         ),
         *(seconds * 1000**power for power in range(4)),
         f"{seconds}.0",
+        *(f"2024-03-13 {time}" for time in ("10:05:07.000 Z", "11:05:07 +0100 CET", "02:05:07-08")),
+        *("2024-03-13T11:05:07+01:00[Europe/Paris]", "Wed Mar 13 10:05:07 UTC 2024"),
+        *('"Wed, 13 Mar 2024 10:05:07 GMT"', "1.710324307E9"),
     ]
     logs.ingest(csv(shown_at=times, user_id=range(len(times))))
     assert logs.rows("shown_at") == [INSTANT] * len(times)
@@ -199,3 +202,29 @@ with connect() as db:
     print(db.sql("SELECT epoch('2024-07-01 10:00:00'::TIMESTAMPTZ)").fetchone()[0])"""
     thai = os.environ | {"LC_ALL": "th_TH.UTF-8"}
     assert float(subprocess.check_output([sys.executable, "-c", script], env=thai)) == 1719828000
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["$1,234.50", "-$3.00", r"\N"], [1234.5, -3, None]),
+        (["3,50 €", "1.200,00 €"], [3.5, 1200]),
+        (["00:01:02.5", "0 days 00:00:03"], [62.5, 3]),
+    ],
+)
+def test_money_and_lengths_of_time_are_numbers(logs, csv, cells, numbers):
+    logs.ingest(csv("\t", x=cells), **{"features.candidate": {"x": "number"}})
+    assert logs.rows("x") == numbers
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"), [(["1", "12_060"], "is not a number"), (["$1", "$2", "€3"], "currency")]
+)
+def test_what_only_looks_like_a_number_is_refused(logs, csv, cells, words):
+    assert words in logs.refusal(csv(x=cells), **{"features.candidate": {"x": "number"}})
+
+
+def test_times_in_float32_are_counted_as_rounded(logs):
+    columns = {"user_id": ["u"], "item_id": ["a"], "clicked": [0]}
+    columns["shown_at"] = pa.array([1.7e9], pa.float32())
+    assert logs.ingest(columns, **{"data.impressions": "logs.parquet"}).counted("float32") == 1

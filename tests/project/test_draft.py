@@ -6,28 +6,12 @@ import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
-from slaterank.config import parse_params
 from slaterank.config.data import Data
-from slaterank.pipeline import ingest
 from slaterank.project.drafting import sample
 from slaterank.project.drafting.draft import draft
 from slaterank.project.drafting.signs import sign_of
 
 NAMES = {"slate_id": "Page View", "user_id": "shopper", "item_id": "sku", "shown_at": "ts"}
-
-
-@pytest.fixture
-def drafted(logs):
-    """The draft's values. Only `asked` may be open, and `ingest` must take it as it stands."""
-
-    def make(impressions="logs.csv", asked=(), **tables):
-        result = draft(impressions, root=logs.project.root, **tables)
-        assert [line.split("`")[1] for line in result.unresolved] == list(asked)
-        values = YAML(typ="safe", pure=True).load(result.text)
-        ingest.run(logs.project, parse_params(values))
-        return values
-
-    return make
 
 
 def table(columns, delimiter=","):

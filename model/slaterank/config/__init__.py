@@ -85,5 +85,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
     key = ".".join(str(part) for part in problem["loc"] if part != "[key]")
     if problem["type"] == "extra_forbidden":
         return f"params.yaml: `{key}` is not a known key; check its spelling."
+    if (key == "tasks" and not problem["input"]) or (key, problem["type"]) == ("tasks", "missing"):
+        return "params.yaml: set `tasks`, as in `click: {column: clicked, kind: binary}`."
     reason = problem["msg"].removeprefix("Value error, ")
     return f"params.yaml: `{key}`: {reason}." if key else f"params.yaml: {reason}."

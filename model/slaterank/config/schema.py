@@ -91,6 +91,8 @@ class Task(Section):
     and a later one labels nothing."""
     threshold: float | None = None
     """For a binary task on a column of numbers: the least value that is positive."""
+    empty: float | None = None
+    """What an empty cell of the logs stands for, such as 0 after a left join. Unset: unknown."""
     loss_weight: NonNegativeFloat = 1.0
     """The task's weight in the loss (equation 14)."""
     score_weight: float | None = None

@@ -18,8 +18,8 @@ from slaterank.ingest.rows import read_rows
 from slaterank.ingest.splits import split_after_feedback, split_of_delayed
 
 
-def read_tables(intake: Intake) -> list[Profile]:
-    """Make the table `rows` and read the profiles, or raise all that is wrong with them."""
+def read_tables(intake: Intake) -> tuple[list[Profile], Source | None]:
+    """Make the table `rows` and read the profiles and the events, or raise all that is wrong."""
     params = intake.params
     profiles = [Profile.load(intake, "user"), Profile.load(intake, "item")]
     logged: dict[Side, list[Feature]] = {profile.side: profile.logged for profile in profiles}
@@ -47,9 +47,9 @@ def read_tables(intake: Intake) -> list[Profile]:
     intake.findings.stop_if_failed()
     for profile in profiles:
         profile.parse()
-    read_rows(intake, source, logged)
-    _refuse_empty(source)
-    return profiles
+    events = read_rows(intake, source, logged)
+    _refuse_empty(source, params)
+    return profiles, events
 
 
 def build_impressions(intake: Intake) -> Ranges:
@@ -121,6 +121,7 @@ def _stored(params: Params) -> list[str]:
     ]
 
 
-def _refuse_empty(source: Source) -> None:
+def _refuse_empty(source: Source, params: Params) -> None:
     if not source.count(table="rows"):
-        raise SlaterankError(f"{source.name} has no impressions: check `data.impressions`.")
+        key = "impression_types" if params.data.impression_types else "impressions"
+        raise SlaterankError(f"{source.name} has no impressions: check `data.{key}`.")

@@ -34,6 +34,9 @@ def read_feedback(
         events=str(events) if events else None,
         row=data.row,
         slate_size=data.slate_size,
+        slate_gap=data.slate_gap,
+        clock_skew=data.clock_skew,
+        impression_types=data.impression_types,
         columns=data.columns,
         format=data.format,
     )

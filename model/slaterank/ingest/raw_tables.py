@@ -45,7 +45,7 @@ class Intake:
         """All null if the files lack the column."""
         kind = self.kinds[feature.kind]
         held = feature.name in source.columns
-        return kind.read(source, feature.name) if held else Reading(f"NULL::{kind.stored}", [])
+        return kind.read(source, feature.name) if held else Reading.none(kind.stored)
 
     def is_text(self, feature: Feature) -> bool:
         return self.kinds[feature.kind].stored == "VARCHAR"
@@ -57,7 +57,7 @@ class Intake:
     def load(self, table: Table, wanted: Iterable[str | None]) -> Source:
         expectations = enumerate(self.params.data.expectations)
         expected = {key_of(n): own.column for n, own in expectations if own.table == table}
-        source = Source(self.db, self.findings, f"raw_{table}")
+        source = Source(self.db, self.findings, f"raw_{table}", self.params.data.dialect(table))
         source.load(self.tables[table], [*filter(None, wanted), *expected.values()])
         for key, name in expected.items():
             source.expect_column(name, key)

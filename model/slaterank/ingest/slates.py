@@ -2,6 +2,7 @@
 
 from slaterank import columns
 from slaterank.config import Params
+from slaterank.config.duration import seconds
 from slaterank.config.limits import MAX_SLATE_ITEMS
 from slaterank.config.schema import Feature, Side
 from slaterank.database import identifier
@@ -13,16 +14,44 @@ TOLERATED_SHARE = 0.01
 SAMPLE_ROWS = 500_000
 CLOSEST_SHARE, LEAST_PAIRS = 0.25, 20
 LASTING = 0.2  # the most that an attribute moves between showings, as a share of its spread
+LEAP = 0.6  # of a number's ranks: so far that even a few showings tell
+PAUSE = "30m"  # ends a slate that has an id
 SLATE_ID = "user_id || '@' || epoch_us(shown_at)"
 
 
 def form_slates(source: Source, params: Params) -> None:
     """A slate with no id of its own is named for its user and the instant when it was shown."""
     if size := params.data.slate_size:
-        _cut(source, size)
-    elif slate_column(params) not in source.columns:
+        _cut_by_count(source, size)
+    elif slate_column(params) in source.columns:
+        return
+    elif gap := params.data.slate_gap:
+        _cut_by_time(source, seconds(gap))
+    else:
         source.db.execute(f"""CREATE OR REPLACE TABLE rows AS
             SELECT * REPLACE ({SLATE_ID} AS slate_id) FROM rows""")
+
+
+def part_reused_ids(source: Source, params: Params) -> None:
+    """A slate id that comes again after a pause is another showing, with an id of its own, unless
+    the rows only repeat earlier ones with an outcome. The table `reused` has each new `part`."""
+    gap = f"to_seconds({seconds(params.data.slate_gap or PAUSE)})"
+    positive = " OR ".join(f"{columns.label(task)} <> 0" for task in params.tasks)
+    long = _among(columns.SLATE, f"max(shown_at) > min(shown_at) + {gap}")
+    source.db.execute(f"""
+        CREATE TABLE reused AS
+        SELECT slate_id, shown_at AS since, slate_id || '@' || epoch_us(shown_at) AS part FROM (
+            SELECT DISTINCT slate_id, shown_at FROM rows
+            WHERE {long if slate_column(params) in source.columns else "false"}
+            QUALIFY shown_at = min(shown_at) OVER (PARTITION BY slate_id, item_id)
+                OR NOT coalesce({positive}, false)
+        ) QUALIFY shown_at > lag(shown_at) OVER (PARTITION BY slate_id ORDER BY shown_at) + {gap}
+    """)
+    if parts := source.count(table="reused"):
+        source.findings.note(parts, "slates have the id of an earlier one, and were kept apart")
+        source.db.execute("""UPDATE rows SET slate_id = part FROM (
+            SELECT r.rowid AS _id, part FROM rows r ASOF JOIN reused p
+            ON r.slate_id = p.slate_id AND shown_at >= since) WHERE rows.rowid = _id""")
 
 
 def check_slates(source: Source, params: Params) -> None:
@@ -97,7 +126,8 @@ def check_lasting(source: Source, side: Side, feature: Feature, stored: str) -> 
         SELECT count(_near), avg(_near), (SELECT avg(_anywhere) FROM steps) FROM steps
         WHERE _gap <= (SELECT quantile_disc(_gap, {CLOSEST_SHARE}) FROM steps)
     """).fetchall()
-    if pairs >= LEAST_PAIRS and near > LASTING * anywhere:
+    is_leaping = stored == "DOUBLE" and pairs > 1 and near > LEAP
+    if is_leaping or (pairs >= LEAST_PAIRS and near > LASTING * anywhere):
         home = "`features.candidate`" + " or `features.context`" * (side == "user")
         problem = (
             f"{source.name}, column `{feature.name}`: it differs from one showing of the same "
@@ -107,25 +137,46 @@ def check_lasting(source: Source, side: Side, feature: Feature, stored: str) -> 
         source.findings.refuse("attributes last", feature.name, problem)
 
 
-def _cut(source: Source, size: int) -> None:
+def _cut_by_time(source: Source, gap: float) -> None:
+    in_turn = "PARTITION BY user_id ORDER BY shown_at"
+    _name_slates(
+        source,
+        f"""SELECT * EXCLUDE (_begins), count(*) FILTER (_begins) OVER ({in_turn}) AS _slate FROM (
+            SELECT *, shown_at > lag(shown_at) OVER ({in_turn}) + to_seconds({gap}) AS _begins
+            FROM rows)""",
+    )
+
+
+def _cut_by_count(source: Source, size: int) -> None:
     """Rows that share a time are spread by microseconds, so that a user's slates never overlap."""
-    source.db.execute(f"""CREATE OR REPLACE TABLE rows AS
-        WITH numbered AS (
+    _name_slates(
+        source,
+        f"""WITH numbered AS (
             SELECT *, dense_rank() OVER (PARTITION BY user_id ORDER BY shown_at, item_id) - 1 AS _n
             FROM rows
         ), spread AS (
-            SELECT *, _n + max(epoch_us(shown_at) - _n) OVER earlier AS _us
+            SELECT *, make_timestamptz(_n + max(epoch_us(shown_at) - _n) OVER earlier) AS _at
             FROM numbered WINDOW earlier AS (PARTITION BY user_id ORDER BY _n)
-        ), timed AS (
-            SELECT * EXCLUDE (_us) REPLACE (
-                make_timestamptz(_us) AS shown_at, make_timestamptz(_us) AS known_at)
-            FROM spread
-        ), starts AS (
-            SELECT DISTINCT user_id, _n // {size} AS _slate, {SLATE_ID} AS slate_id
-            FROM timed WHERE _n % {size} = 0
         )
-        SELECT t.* EXCLUDE (_n) REPLACE (s.slate_id AS slate_id, (_n % {size})::DOUBLE AS position)
-        FROM timed t JOIN starts s ON t.user_id = s.user_id AND _n // {size} = _slate""")
+        SELECT * EXCLUDE (_n, _at)
+            REPLACE (_at AS shown_at, _at AS known_at, (_n % {size})::DOUBLE AS position),
+            _n // {size} AS _slate
+        FROM spread""",
+    )
+
+
+def _name_slates(source: Source, numbered: str) -> None:
+    """Rows of one user and `_slate` form a slate, but an item that is shown again, and not just
+    logged twice within a second, goes into another."""
+    own = "PARTITION BY user_id, _slate, item_id ORDER BY shown_at"
+    start = "min(shown_at) OVER (PARTITION BY user_id, _slate, _turn)"
+    source.db.execute(f"""CREATE OR REPLACE TABLE rows AS
+        SELECT * EXCLUDE (_slate, _again, _turn)
+            REPLACE (user_id || '@' || epoch_us({start}) AS slate_id)
+        FROM (
+            SELECT *, count(*) FILTER (_again) OVER ({own}) AS _turn FROM (
+                SELECT *, shown_at > lag(shown_at) OVER ({own}) + INTERVAL 1 SECOND AS _again
+                FROM ({numbered})))""")
 
 
 def _varies(column: str) -> str:

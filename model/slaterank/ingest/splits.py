@@ -7,6 +7,14 @@ import duckdb
 from slaterank import columns
 from slaterank.config import Params
 from slaterank.config.data import Split
+from slaterank.ingest.files.source import Rule, Source
+from slaterank.ingest.files.values import Reading
+
+SPLIT_NAMES = {
+    columns.TRAIN: ["train", "training"],
+    columns.VALID: ["valid", "validation", "val", "dev"],
+    columns.TEST: ["test", "testing"],
+}
 
 
 def split_of_logged_row(split: Split) -> str:
@@ -63,3 +71,11 @@ def _ends(split: Split) -> list[float]:
 def _cut(value: str, starts: list[str]) -> str:
     return f"""CASE WHEN {value} < {starts[0]} THEN '{columns.TRAIN}'
         WHEN {value} < {starts[1]} THEN '{columns.VALID}' ELSE '{columns.TEST}' END"""
+
+
+def read_split(source: Source, name: str) -> Reading:
+    raw = source.columns[name]
+    cases = (f"WHEN lower({raw}) IN {words} THEN '{split}'" for split, words in SPLIT_NAMES.items())
+    value = f"CASE {' '.join(cases)} END"
+    trouble = "is not train, valid or test; correct it"
+    return Reading(value, [Rule("rows name a split", name, raw, f"{value} IS NULL", trouble)])

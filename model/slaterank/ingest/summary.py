@@ -33,7 +33,8 @@ def _note_changes(intake: Intake, impressions: int) -> None:
         "repeated impressions were counted once",
     )
     alone = "reports ANTI JOIN (FROM history WHERE listed) USING (user_id, slate_id, item_id)"
-    note(count(alone), "events label nothing, because their impression is not logged")
+    posted = count(f"{alone} WHERE _sent")
+    note(posted, "events of the feedback label nothing, because their impression is not logged")
     repeats = "SELECT DISTINCT user_id, slate_id, item_id FROM reports WHERE NOT _shows"
     merged = count("reports WHERE NOT _shows") - count(f"({repeats})")
     note(merged, "events were merged with another event of their impression")

@@ -8,6 +8,7 @@ from slaterank.database import write_parquet
 from slaterank.evaluation.pages.checks import failures_on_page
 from slaterank.features.kinds import KINDS
 from slaterank.folder import Project
+from slaterank.ingest.attribution import account_for_strays
 from slaterank.ingest.build import build_impressions, read_tables
 from slaterank.ingest.checks.own_columns import cells_path
 from slaterank.ingest.merging import HISTORY_ORDER
@@ -24,8 +25,10 @@ def run(project: Project, params: Params) -> None:
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     with failures_on_page(project), open_data(project, params, KINDS) as intake:
         console.print("Reading the logs")
-        db, profiles, log = intake.db, read_tables(intake), FeedbackLog(project)
+        db, (profiles, events), log = intake.db, read_tables(intake), FeedbackLog(project)
         through = load_feedback(db, log, params)
+        if events:
+            account_for_strays(intake, events)
         load_erased(
             db, log, ["rows", "events", "feedback", *["users"] * ("users" in intake.tables)]
         )

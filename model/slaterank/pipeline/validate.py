@@ -15,7 +15,7 @@ from slaterank.ingest.checks.whole_log import measure
 
 
 def run(project: Project, params: Params) -> None:
-    judge, findings = Judge(), Findings(project.home.root, params.data.format)
+    judge, findings = Judge(), Findings(project.home.root)
     with connect(project.state / "scratch") as db:
         findings.checks += check_facts(judge, measure(db, project, params, KINDS))
     findings.checks += check_rows(judge, project.impressions, params)

@@ -103,9 +103,12 @@ def check_own(judge: Judge, findings: Findings, key: str, own: Expectation, cell
         findings.checks.append(Check(name, own.column, passed=True))
     elif rows := result.result.get("partial_unexpected_index_list"):
         table = pq.read_table(cells, read_dictionary=["file"]).take(rows[:EXAMPLES])
-        origins = [(findings.root / r["file"], r["row"], r["value"]) for r in table.to_pylist()]
+        examples = [
+            findings.example(findings.root / r["file"], r["row"], r["value"])
+            for r in table.to_pylist()
+        ]
         failures, trouble = result.result["unexpected_count"], f"breaks `{kind}`; {remedy}"
-        findings.refuse_rows(name, own.column, trouble, failures, findings.locate(origins))
+        findings.refuse_rows(name, own.column, trouble, failures, examples)
     else:
         seen = result.result.get("observed_value") if result.result else _exception(result)
         problem = f"The {own.table}, column `{own.column}`: `{kind}` found {seen!s:.200}; {remedy}."

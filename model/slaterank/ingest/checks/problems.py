@@ -1,21 +1,15 @@
 """What reading the data turns up: problems, all reported at once, and counts for the report."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 from pathlib import Path
 
-from slaterank.config.data import Format
 from slaterank.errors import SlaterankError
 from slaterank.folder import Project
 from slaterank.ingest.checks.records import Check, Example, Note
-from slaterank.ingest.files.formats import places
 
 EXAMPLES = 10
 EXAMPLE_CHARACTERS = 60
 ROWS_NAMED = 5
-
-Origin = tuple[Path, int, object]  # a file, a row of its data from 1, and the value there
 
 
 class DataError(SlaterankError):
@@ -27,7 +21,6 @@ class DataError(SlaterankError):
 @dataclass
 class Findings:
     root: Path
-    form: Format
     checks: list[Check] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
@@ -36,7 +29,8 @@ class Findings:
             self.notes.append(Note(count, text))
 
     def refuse(self, name: str, column: str, problem: str) -> None:
-        self.checks.append(Check(name, column, passed=False, failures=1, problem=problem))
+        if (check := Check(name, column, False, 1, problem)) not in self.checks:
+            self.checks.append(check)
 
     def refuse_rows(
         self, name: str, column: str, trouble: str, failures: int, examples: list[Example]
@@ -51,14 +45,6 @@ class Findings:
         value = repr(first.value) if first.value else "an empty cell"
         problem = f"{subject}, {where}: {value} {trouble}."
         self.checks.append(Check(name, column, False, failures, problem, examples))
-
-    def locate(self, origins: Sequence[Origin]) -> list[Example]:
-        examples = []
-        for path, group in groupby(origins, key=lambda origin: origin[0]):
-            values = {row: value for _, row, value in group}
-            lines = places(path, self.form, set(values))
-            examples += [self.example(path, lines[row], value) for row, value in values.items()]
-        return examples
 
     def example(self, path: Path, line: int, value: object) -> Example:
         text = "" if value is None else str(value)

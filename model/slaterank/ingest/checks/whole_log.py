@@ -12,6 +12,7 @@ from slaterank.config.schema import SIDES, Feature, Side
 from slaterank.database import identifier, scan
 from slaterank.folder import Project
 from slaterank.ingest.checks.leaks import GIVES_AWAY, telling
+from slaterank.ingest.merging import observable
 from slaterank.ingest.raw_tables import Kinds
 
 LEAK_SAMPLE = 100_000
@@ -43,11 +44,19 @@ def measure(
 
 def _splits(db: duckdb.DuckDBPyConnection, params: Params) -> Iterator[Fact]:
     sizes = dict(db.sql("SELECT split, count(*) FROM impressions GROUP BY split").fetchall())
-    found = {}
+    found, remedies = {}, {}
     for name in params.tasks:
         label, own = columns.label(name), columns.split(name) if name in params.delayed else "split"
         kinds = f"SELECT {own}, 1 + (min({label}) < max({label}))::INT FROM impressions GROUP BY 1"
         found[name] = dict(db.sql(kinds).fetchall())
+        [(least, empty)] = db.sql(f"""SELECT min({label}), bool_or({label} IS NULL)
+            FROM impressions WHERE {observable(params, name)}""").fetchall()
+        if params.tasks[name].kind == "binary" and least == 1:
+            remedies[name] = (
+                f"it is only 1 or empty, so set `tasks.{name}.empty: 0` if empty means no"
+                if empty
+                else "it is always 1, and the logs must also hold the items that were passed over"
+            )
     logs, remedy = _logs(params), "add logs or change `split`"
     for split in columns.SPLITS:
         size = sizes.get(split, 0)
@@ -58,7 +67,7 @@ def _splits(db: duckdb.DuckDBPyConnection, params: Params) -> Iterator[Fact]:
             needed, held = ("both classes" if binary else "outcomes"), ["no outcome", "one class"]
             problem = (
                 f"{logs}, column `{task.column}`: the `{split}` split has {held[min(count, 1)]} "
-                f"for `tasks.{name}`; correct the task, {remedy}."
+                f"for `tasks.{name}`; {remedies.get(name, f'correct the task, {remedy}')}."
             )
             fact = f"the {split} split has {needed} of {name}"
             is_first = name == next(iter(params.tasks))  # a later one may be rare, as a purchase is

@@ -1,175 +1,167 @@
 """Users' files as relations whose every column is text, so that one set of rules reads them."""
 
-import shutil
-from collections.abc import Iterable, Iterator
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from urllib.parse import unquote
 
 import duckdb
+import pyarrow as pa
+from duckdb import DuckDBPyConnection as Connection
 from duckdb.sqltypes import DuckDBPyType
 
-from slaterank.config.data import Format
-from slaterank.database import file_literal, identifier, literal, scan
+from slaterank.config.data import Dialect
+from slaterank.database import identifier, literal, scan
 from slaterank.errors import SlaterankError
 from slaterank.ingest.files.text import (
-    MAX_LINE_BYTES,
-    Header,
+    Row,
+    find_delimiter,
     find_header,
-    line_numbers,
-    malformed_json,
     open_text,
-    suffix,
+    read_objects,
+    read_rows,
 )
 
-PARQUET = (".parquet", ".pq")
-JSON = (".json", ".jsonl", ".ndjson")
-UNREADABLE = (".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".avro", ".orc", ".feather")
-EXACT_FLOATS = {"float": 2**24, "double": 2**53}
+UNREADABLE = rb"(?s)PK\x03|\xd0\xcf|Obj\x01|ARROW1|SEQ\x06|ORC[^ -~]|.*\.(xlsx|orc|snappy|deflate)$"
+JSON = r'\s*(\[\s*)?\{\s*"[^"]*"\s*:'
+HEAD_LINES, PART_ROWS, PART_CELLS = 50, 50_000, 1_000_000
+AS_TEXT = {  # a float shows that it has lost digits, past the last whole number that it can hold
+    "float": "if(abs({0}) >= 2 ** 24, printf('%.12E', {0}), {0}::VARCHAR)",
+    "double": "if(abs({0}) >= 2 ** 53, printf('%.16E', {0}), {0}::VARCHAR)",
+    "decimal": r"regexp_replace({0}::VARCHAR, '\.0+$', '')",
+    "blob": "coalesce(try(decode({0})), lower(hex({0})))",
+    "timestamp with time zone": "make_timestamp(epoch_us({0}))::VARCHAR",  # faster than a cast
+    "map": "to_json({0})::VARCHAR",
+}
 
 
 @dataclass(frozen=True)
 class Part:
-    """One file's rows. It can be queried until the next part is asked for."""
+    """Rows of one file. They can be queried until the next part is asked for."""
 
     path: Path
-    relation: str  # empty if the file is
+    relation: str
     columns: list[tuple[str, str]]  # each name in the file, and the SQL for its text
     row: str = "row_number() OVER ()"
-    lists: set[str] = field(default_factory=set)  # the names that the file itself types as lists
     delimiter: str | None = None
-    lines_above: int = 0
+    unfit: str = "NULL"  # SQL: the text of a row that does not fit the header
+
+    def opened(self, db: Connection, wanted: Collection[str]) -> "Part":
+        """With the fields of each column of JSON, or the like, that a dotted name leads into."""
+        columns, lacking = (
+            list(self.columns),
+            {*map(plain, wanted)} - {plain(n) for n, _ in self.columns},
+        )
+        for name, sql in columns:  # it grows, as fields may have fields
+            if any(dotted.startswith(f"{plain(name)}.") for dotted in lacking):
+                columns += _fields(db, self.relation, f"{name}.", f"as_json({sql})")
+        return replace(self, columns=columns)
 
 
-def read_parts(
-    db: duckdb.DuckDBPyConnection, paths: Iterable[Path], form: Format
-) -> Iterator[Part]:
+def plain(name: str) -> str:
+    """What `User_ID `, `user id` and `userId` have in common."""
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+def read_parts(db: Connection, paths: Iterable[Path], form: Dialect) -> Iterator[Part]:
+    """Folders such as `country=fr` are columns too."""
     for path in paths:
-        if suffix(path) in UNREADABLE:
-            raise SlaterankError(f"{path} is not CSV, JSON Lines or Parquet: save it as one.")
-        if suffix(path) in PARQUET:
-            yield _with_partitions(_parquet(db, path, form))
-        elif suffix(path) in JSON:
-            with plain_copy(db, path, form) as copy:
-                yield _with_partitions(_json(db, path, form, copy))
-        elif header := find_header(path, form):
-            with plain_copy(db, path, form, skip=header.line) as copy:
-                yield _with_partitions(_delimited(path, copy, header))
-        else:
-            yield Part(path, "", [])
+        folders = dict(name.split("=", 1) for name in path.parent.parts if "=" in name)
+        for part in _parts(db, path, form):
+            held = dict(part.columns)
+            more = [(n, literal(unquote(text))) for n, text in folders.items() if n not in held]
+            yield replace(part, columns=part.columns + more)
 
 
-def places(path: Path, form: Format, rows: set[int]) -> dict[int, int]:
-    """Where a user finds these rows: by line in a text file, and by their count in any other."""
-    counted = suffix(path) in (*PARQUET, ".json", ".dat")
-    return {row: row for row in rows} | ({} if counted else line_numbers(path, form, rows))
+def batches(db: Connection, rows: Iterator[Row], width: int = 1) -> Iterator[str]:
+    """A relation of `line` and `cells` for each few rows. There is at least one."""
+    size, some = min(PART_ROWS, PART_CELLS // width), None
+    while some is None or len(some) == size:
+        some = list(islice(rows, size))
+        cells = pa.array([cells for _, cells in some], pa.list_(pa.string()))
+        db.register("_part", pa.table({"line": [line for line, _ in some], "cells": cells}))
+        yield "_part"
 
 
-def scratch_folder(db: duckdb.DuckDBPyConnection) -> Path:
-    """Where the connection spills. It goes when the connection does."""
-    return Path(db.sql("SELECT current_setting('temp_directory')").fetchall()[0][0])
-
-
-@contextmanager
-def plain_copy(
-    db: duckdb.DuckDBPyConnection, path: Path, form: Format, skip: int = 0
-) -> Iterator[str]:
-    """The quoted path of a copy that DuckDB can parse: UTF-8, with one kind of line ending."""
-    with NamedTemporaryFile("w", encoding="utf-8", newline="\n", dir=scratch_folder(db)) as copy:
-        with open_text(path, form.encoding) as stream:
-            list(islice(stream, skip))
-            shutil.copyfileobj(stream, copy)
-        copy.flush()
-        yield file_literal(Path(copy.name))
+def json_batches(db: Connection, path: Path, form: Dialect) -> Iterator[str]:
+    with open_text(path, form.encoding) as stream:
+        for rows in batches(db, read_objects(stream)):
+            for (line,) in db.sql(
+                f"SELECT line FROM {rows} WHERE NOT json_valid(cells[1])"
+            ).fetchmany():
+                raise SlaterankError(f"{path} cannot be read (row {line} is not JSON): mend it.")
+            yield rows
 
 
 @contextmanager
-def parsing(path: Path, form: Format) -> Iterator[None]:
+def parsing(path: Path) -> Iterator[None]:
     """Turn DuckDB's complaint about a file into one that names it."""
     try:
         yield
-    except (duckdb.InvalidInputException, duckdb.IOException, duckdb.BinderException) as error:
-        reason = str(error).splitlines()[0].split("Error: ")[-1].strip(". ")
-        if "Malformed JSON" in reason:
-            reason = malformed_json(path, form) or "it is not JSON"
+    except (duckdb.InvalidInputException, duckdb.IOException) as error:
+        reason = re.sub(r'^[^:]*: | in file "[^"]*",?', "", str(error).splitlines()[0]).strip(". ")
         raise SlaterankError(f"{path} cannot be read ({reason}): export it again.") from None
 
 
-def _delimited(path: Path, copy: str, header: Header) -> Part:
-    """Rows that do not fit the header go to DuckDB's table `reject_errors`."""
-    cells = {f"c{n}": "VARCHAR" for n in range(len(header.names))}
-    relation = f"""read_csv({copy}, columns = {cells}, auto_detect = false, header = false,
-        delim = {literal(header.delimiter)}, quote = '"', escape = '"', hive_partitioning = false,
-        max_line_size = {MAX_LINE_BYTES}, buffer_size = {2 * MAX_LINE_BYTES},
-        store_rejects = true)"""
-    columns = [(name, f"trim(c{n})") for n, name in enumerate(header.names)]
-    return Part(path, relation, columns, delimiter=header.delimiter, lines_above=header.line)
-
-
-def _parquet(db: duckdb.DuckDBPyConnection, path: Path, form: Format) -> Part:
-    relation = scan(path)
-    with parsing(path, form):
-        rows = db.sql(f"FROM {relation}")
-    return _typed_part(path, relation, zip(rows.columns, rows.types, strict=True))
-
-
-def _json(db: duckdb.DuckDBPyConnection, path: Path, form: Format, copy: str) -> Part:
-    """DuckDB finds the keys. Its guesses at their types would rewrite ids and times."""
-    with parsing(path, form):
-        rows = db.sql(f"""FROM read_json({copy}, sample_size = -1, hive_partitioning = false,
-            field_appearance_threshold = 0, map_inference_threshold = -1)""")
-        if not db.sql(f"FROM read_json_objects({copy}) LIMIT 1").fetchall():
-            return Part(path, "", [])
-    types = dict(zip(rows.columns, map(_as_text, rows.types), strict=True))
-    declared = ", ".join(f"{identifier(name)}: {literal(str(t))}" for name, t in types.items())
-    relation = f"read_json({copy}, columns = {{{declared}}}, hive_partitioning = false)"
-    return _typed_part(path, relation, types.items())
-
-
-def _children(kind: DuckDBPyType) -> dict[str, DuckDBPyType]:
-    return {name: child for name, child in kind.children if isinstance(child, DuckDBPyType)}
-
-
-def _as_text(kind: DuckDBPyType) -> DuckDBPyType:
-    if kind.id == "struct":
-        return duckdb.struct_type({name: _as_text(t) for name, t in _children(kind).items()})
-    if kind.id == "list":
-        return duckdb.list_type(_as_text(_children(kind)["child"]))
-    return duckdb.sqltypes.VARCHAR
-
-
-def _typed_part(path: Path, relation: str, types: Iterable[tuple[str, DuckDBPyType]]) -> Part:
-    leaves = [leaf for name, kind in types for leaf in _leaves(name, identifier(name), kind)]
-    lists = {name for name, _, listed in leaves if listed}
-    columns = [
-        (name, f"to_json({sql})::VARCHAR" if listed else sql) for name, sql, listed in leaves
-    ]
-    return Part(path, relation, columns, lists=lists)
-
-
-def _leaves(name: str, sql: str, kind: DuckDBPyType) -> Iterator[tuple[str, str, bool]]:
-    """Nested values under dotted names: each name, its SQL, and whether that is a list."""
-    if kind.id == "struct":
-        for key, child in _children(kind).items():
-            yield from _leaves(f"{name}.{key}", f"({sql})[{literal(key)}]", child)
-    elif kind.id == "list":
-        for leaf, inner, _ in _leaves(name, "_value", _children(kind)["child"]):
-            yield leaf, f"list_transform({sql}, lambda _value: {inner})", True
-    elif kind.id == "timestamp with time zone":  # in UTC, and much faster than a cast
-        yield name, f"make_timestamp(epoch_us({sql}))::VARCHAR", False
-    elif exact := EXACT_FLOATS.get(kind.id):  # an id past this has lost digits, and shows it
-        rounded = f"printf('%.16E', {sql})"
-        yield name, f"if(abs({sql}) >= {exact}, {rounded}, {sql}::VARCHAR)", False
+def _parts(db: Connection, path: Path, form: Dialect) -> Iterator[Part]:
+    with path.open("rb") as file:
+        mark = file.read(8)
+    if mark.startswith(b"PAR1") or path.suffix.lower() in (".parquet", ".pq"):
+        with parsing(path):
+            rows = db.sql(f"FROM {scan(path)}")
+        typed = zip(rows.columns, map(identifier, rows.columns), rows.types, strict=True)
+        yield Part(path, scan(path), [leaf for each in typed for leaf in _leaves(*each)])
+        return
+    if re.match(UNREADABLE, mark + bytes(path)):
+        raise SlaterankError(f"{path} is not CSV, JSON Lines or Parquet: unpack it, or save it so.")
+    with open_text(path, form.encoding) as stream:
+        head = stream.read(1000)
+    if head.startswith("\ufeff".encode().decode("latin-1")):
+        raise SlaterankError(f"{path} is marked as UTF-8, and `{form.key('encoding')}` is not.")
+    if form.header or not re.match(JSON, head):
+        yield from _delimited(db, path, form)
     else:
-        yield name, f"{sql}::VARCHAR", False
+        for objects in json_batches(db, path, form):
+            yield Part(path, objects, _fields(db, objects, "", "cells[1]::JSON"), "line")
 
 
-def _with_partitions(part: Part) -> Part:
-    """Folders such as `country=fr` are columns too."""
-    folders = dict(name.split("=", 1) for name in part.path.parent.parts if "=" in name)
-    held = {name for name, _ in part.columns}
-    more = [(name, literal(unquote(text))) for name, text in folders.items() if name not in held]
-    return replace(part, columns=part.columns + more)
+def _delimited(db: Connection, path: Path, form: Dialect) -> Iterator[Part]:
+    with open_text(path, form.encoding) as stream:
+        head = list(islice(stream, HEAD_LINES))
+        mark = find_delimiter(head, form)
+        line, names = find_header(path, list(read_rows(head, form, mark)), form)
+        columns = [(name, f"trim(cells[{n}])") for n, name in enumerate(names, 1)]
+        size, joined = len(names), f"array_to_string(cells, {literal(mark)})"
+        unfit = f"len(cells) < {size} OR len(cells) > {size} AND present(cells[{size + 1}:]) <> []"
+        if mark not in ",;" and "quote" not in form.model_fields_set:  # a stray one may join rows
+            whole = f"lambda line: len(split(line, {literal(mark)})) = {size}"
+            unfit += f" OR len(list_filter(split({joined}, chr(10)), {whole})) > 1"
+        rows = read_rows(chain([""] * line, head[line:], stream), form, mark, path)
+        for some in batches(db, rows, size + 1):
+            yield Part(path, some, columns, "line", mark, f"if({unfit}, {joined}, NULL)")
+
+
+def _fields(db: Connection, relation: str, prefix: str, json: str) -> list[tuple[str, str]]:
+    """DuckDB finds the keys. Its guesses at their types would rewrite ids and times."""
+    [(shape,)] = db.sql(f"SELECT json_group_structure({json}) FROM {relation}").fetchall()
+    if "{" not in (shape := re.sub(r'"[A-Z]+"(?=[],}])', '"VARCHAR"', shape or "")):
+        return []
+    typed = f"from_json({json}, {literal(shape)})"
+    [kind] = db.sql(f"SELECT {typed} FROM {relation}").types
+    return [(prefix + name[1:], sql) for name, sql in _leaves("", typed, kind)]
+
+
+def _leaves(name: str, sql: str, kind: DuckDBPyType) -> Iterator[tuple[str, str]]:
+    """Nested values under dotted names. A list is JSON, and one of keys and values stays whole."""
+    if kind.id == "struct":
+        for key, child in kind.children:
+            yield from _leaves(f"{name}.{key}", f"({sql})[{literal(key)}]", child)  # type: ignore[arg-type]
+    elif kind.id == "list" and not re.match(r'STRUCT\("key" .*, "value" ', str(kind)):
+        for leaf, inner in _leaves(name, "_value", kind.child):
+            yield leaf, f"to_json(list_transform({sql}, lambda _value: {inner}))::VARCHAR"
+    else:
+        yield name, AS_TEXT.get("map" if kind.id == "list" else kind.id, "{0}::VARCHAR").format(sql)

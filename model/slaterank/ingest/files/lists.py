@@ -7,6 +7,10 @@ from slaterank.ingest.files.source import Rule, Source
 from slaterank.ingest.files.values import read_list
 
 
+def holds_lists(source: Source, name: str) -> bool:
+    return source.first(name).startswith(("[", "{"))
+
+
 def unfold_slates(
     source: Source, item: str, parallel: Collection[str | None], flags: Collection[str]
 ) -> None:

@@ -1,51 +1,43 @@
 """Metarank's event files as raw tables. A field of any event is a column of its table."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
-from slaterank.config.data import Columns, Format, Table
+from slaterank.config.data import TABLES, Columns, Dialect
 from slaterank.database import literal
-from slaterank.ingest.files.formats import Part, parsing, plain_copy
+from slaterank.ingest.files.formats import Part, json_batches
 from slaterank.ingest.raw_tables import Tables
 
+TIMES: dict[str, Any] = dict.fromkeys(["time", "user_time", "item_time"], "timestamp")
 COLUMNS = Columns(
-    user="user",
-    session="session",
-    item="item",
-    time="timestamp",
-    slate="ranking",
-    user_time="timestamp",
-    item_time="timestamp",
-    event_type="type",
+    user="user", session="session", item="item", slate="ranking", event_type="type", **TIMES
 )
-KINDS: dict[Table, str] = {
-    "impressions": "ranking",
-    "events": "interaction",
-    "users": "user",
-    "items": "item",
-}
-FIELDS = "STRUCT(name VARCHAR, value VARCHAR)[]"
-KEYS = dict.fromkeys(
-    ["event", "id", "timestamp", "user", "session", "item", "ranking", "type"], "VARCHAR"
-) | {"items": f"STRUCT(id VARCHAR, fields {FIELDS})[]", "fields": FIELDS}
+KINDS = dict(zip(TABLES, ("ranking", "user", "item", "interaction"), strict=True))
+FIELDS = [{"name": "VARCHAR", "value": "VARCHAR"}]
+KEYS = dict.fromkeys(["timestamp", "user", "item", "ranking", "type"], "VARCHAR")
+SHAPE = KEYS | dict.fromkeys(["event", "id", "session"], "VARCHAR") | {"fields": FIELDS}
 
 
-def metarank_tables(db: duckdb.DuckDBPyConnection, paths: list[Path], form: Format) -> Tables:
+def metarank_tables(db: duckdb.DuckDBPyConnection, paths: list[Path], form: Dialect) -> Tables:
+    shape = literal(json.dumps(SHAPE | {"items": [{"id": "VARCHAR", "fields": FIELDS}]}))
     for n, path in enumerate(paths):
-        with plain_copy(db, path, form) as copy, parsing(path, form):
-            db.execute(f"""CREATE TABLE metarank_{n} AS SELECT *, row_number() OVER () AS line
-                FROM read_json({copy}, columns = {KEYS}, hive_partitioning = false)""")
+        write = f"CREATE TABLE metarank_{n} AS"
+        for rows in json_batches(db, path, form):
+            db.execute(f"{write} SELECT line, unnest(from_json(cells[1], {shape})) FROM {rows}")
+            write = f"INSERT INTO metarank_{n}"
     return {table: _parts(db, paths, kind) for table, kind in KINDS.items()}
 
 
 def _parts(db: duckdb.DuckDBPyConnection, paths: list[Path], kind: str) -> Iterator[Part]:
     for n, path in enumerate(paths):
         relation = f"(FROM metarank_{n} WHERE event = '{kind}')"
-        columns = {key: f'"{key}"' for key in ("timestamp", "user", "item", "ranking", "type")}
+        columns = {key: f'"{key}"' for key in (*KEYS, "session")}
         if kind == "ranking":
-            columns |= {"ranking": "id", "session": "session"}
+            columns["ranking"] = "id"
             columns["item"] = "to_json(list_transform(items, lambda shown: shown.id))::VARCHAR"
             offered = f"(SELECT unnest(items) AS shown FROM {relation})"
             columns |= {
@@ -54,8 +46,7 @@ def _parts(db: duckdb.DuckDBPyConnection, paths: list[Path], kind: str) -> Itera
                 if name not in columns
             }
         fields = _fields(db, relation, "fields")
-        lists = {"item"} if kind == "ranking" else set()
-        yield Part(path, relation, list((fields | columns).items()), "line", lists)
+        yield Part(path, relation, list((fields | columns).items()), "line")
 
 
 def _fields(db: duckdb.DuckDBPyConnection, relation: str, listed: str) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """The files of one table, loaded as text, with each row's origin kept for error messages."""
 
-import re
-import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,10 +8,14 @@ from typing import NamedTuple
 
 import duckdb
 
+from slaterank.config.data import Dialect
+from slaterank.database import literal
 from slaterank.ingest.checks.problems import EXAMPLES, Findings
-from slaterank.ingest.files.formats import Part, parsing
+from slaterank.ingest.files.formats import Part, parsing, plain
+from slaterank.ingest.files.text import QUOTING
 
 NAMES_LISTED = 30
+NULLS = ["", r"\N", r"\\N", "__HIVE_DEFAULT_PARTITION__"]
 
 
 class Rule(NamedTuple):
@@ -20,12 +23,7 @@ class Rule(NamedTuple):
     column: str  # as the user names it
     value: str  # SQL: what to show of a row
     broken: str  # SQL: true of a row that breaks the rule
-    trouble: str  # follows the value, and ends with the remedy
-
-
-def plain(name: str) -> str:
-    """What `User_ID `, `user id` and `userId` have in common."""
-    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", name)).casefold()
+    trouble: str  # follows the value, and ends with the remedy. Empty: `name` follows a count
 
 
 @dataclass
@@ -35,28 +33,34 @@ class Source:
     db: duckdb.DuckDBPyConnection
     findings: Findings
     table: str
+    form: Dialect
     columns: dict[str, str] = field(default_factory=dict)  # the wanted names that were found
     paths: list[Path] = field(default_factory=list)
     offered: dict[str, None] = field(default_factory=dict)  # all names in the files, in order
-    lists: set[str] = field(default_factory=set)
     delimiters: set[str | None] = field(default_factory=set)
 
     def load(self, parts: Iterable[Part], wanted: Iterable[str]) -> None:
         """Keep the wanted columns. One that only some files have is empty in the others."""
         slots = {name: f"c{n}" for n, name in enumerate(dict.fromkeys(wanted))}
-        declared = ", ".join(f"{slot} VARCHAR" for slot in slots.values())
+        declared = ", ".join(f"{slot} VARCHAR" for slot in ["_unfit", *slots.values()])
         self.db.execute(f"CREATE TABLE {self.table} (_file INT, _row BIGINT, {declared})")
-        loaded = []
-        for part in parts:
-            found = {name: sql for name in slots if (sql := self._match(part, name))}
-            loaded.append((self._insert(part, {slots[n]: sql for n, sql in found.items()}), found))
-            self.columns |= {name: slots[name] for name in found}
-            self.offered |= dict.fromkeys(name for name, _ in part.columns)
-            self.lists |= {name for name in found if plain(name) in map(plain, part.lists)}
+        having = Counter[str]()
+        for part in (each.opened(self.db, slots) for each in parts):
+            self.paths += [part.path] * (self.paths[-1:] != [part.path])
             self.delimiters.add(part.delimiter)
+            self.offered |= dict.fromkeys(name for name, _ in part.columns)
+            found = {name: sql for name in slots if (sql := self._match(part, name))}
+            self.columns |= {name: slots[name] for name in found}
+            rows = self._insert(part, {slots[name]: sql for name, sql in found.items()})
+            having.update(dict.fromkeys(["", *found], rows))
         for name in self.columns:
-            lacking = sum(rows for rows, found in loaded if name not in found)
-            self.findings.note(lacking, f"rows come from files that have no column `{name}`")
+            self.findings.note(having[""] - having[name], f"rows have no column `{name}`")
+        trouble = f"does not fit the header; check its number of cells, {QUOTING}"
+        self.check([Rule("rows fit the header", "", "_unfit", "_unfit IS NOT NULL", trouble)])
+        self.drop("_unfit IS NOT NULL")
+        if self.columns:
+            empty = self.drop(f"coalesce({', '.join(self.columns.values())}) IS NULL")
+            self.findings.note(empty, "rows were left out, as all that is read of them is empty")
 
     def expect_column(self, name: str, key: str) -> None:
         if name not in self.columns:
@@ -71,15 +75,26 @@ class Source:
         counts = ", ".join(f"count(*) FILTER ({rule.broken})" for rule in rules)
         [failures] = self.db.sql(f"SELECT {counts} FROM {table}").fetchall()
         for rule, count in zip(rules, failures, strict=True):
-            if count:
+            if not rule.trouble:
+                self.findings.note(count, rule.name)
+            elif count:
                 rows = self.db.sql(f"""SELECT _file, _row, min({rule.value}) FROM {table}
                     WHERE {rule.broken} GROUP BY ALL ORDER BY ALL LIMIT {EXAMPLES}""").fetchall()
-                examples = self.findings.locate([(self.paths[f], row, v) for f, row, v in rows])
+                examples = [self.findings.example(self.paths[f], row, v) for f, row, v in rows]
                 self.findings.refuse_rows(rule.name, rule.column, rule.trouble, count, examples)
 
     def count(self, condition: str = "true", table: str | None = None) -> int:
         query = f"SELECT count(*) FROM {table or self.table} WHERE {condition}"
         return int(self.db.sql(query).fetchall()[0][0])
+
+    def first(self, name: str) -> str:
+        """The first cell of a column that is not blank, if any."""
+        raw = self.columns[name]
+        found = self.db.sql(f"SELECT {raw} FROM {self.table} WHERE NOT is_blank({raw})").limit(1)
+        return str((found.fetchone() or [""])[0])
+
+    def drop(self, condition: str) -> int:
+        return int(self.db.execute(f"DELETE FROM {self.table} WHERE {condition}").fetchall()[0][0])
 
     @property
     def name(self) -> str:
@@ -95,33 +110,18 @@ class Source:
         return matches[0] if matches else None
 
     def _insert(self, part: Part, cells: dict[str, str]) -> int:
-        self.paths.append(part.path)
-        if not part.relation:
-            return 0
-        if not cells:
-            file = self.findings.file_name(part.path)
+        if part.columns and not cells:
             names = ", ".join(repr(name) for name, _ in part.columns[:NAMES_LISTED])
-            problem = f"{file} has none of the columns that params.yaml names, but {names}."
+            problem = (
+                f"{self.findings.file_name(part.path)} has none of the columns that params.yaml "
+                f"names, but {names}. If that is data, name them in `{self.form.key('header')}`."
+            )
             self.findings.refuse("the file has a header", "", problem)
-            return 0
-        values = ", ".join(f"nullif({sql}, '') AS {slot}" for slot, sql in cells.items())
-        with parsing(part.path, self.findings.form):
-            [(rows,)] = self.db.execute(f"""INSERT INTO {self.table} BY NAME
-                FROM (SELECT {len(self.paths) - 1} AS _file, {part.row} AS _row, {values}
-                      FROM {part.relation})
-                WHERE coalesce({", ".join(cells)}) IS NOT NULL""").fetchall()
-        if part.delimiter:
-            self._refuse_ragged_rows(part)
+        nulls = ", ".join(map(literal, NULLS + self.form.nulls))
+        values = "".join(f", {sql} AS {slot}" for slot, sql in cells.items())
+        known = "".join(f", if({slot} IN ({nulls}), NULL, {slot}) AS {slot}" for slot in cells)
+        text = f"SELECT {part.row} AS _row, {part.unfit} AS _unfit {values} FROM {part.relation}"
+        with parsing(part.path):
+            [(rows,)] = self.db.execute(f"""INSERT INTO {self.table} BY NAME SELECT _row, _unfit,
+                {len(self.paths) - 1} AS _file {known} FROM ({text})""").fetchall()
         return int(rows)
-
-    def _refuse_ragged_rows(self, part: Part) -> None:
-        ragged = self.db.sql(r"""SELECT DISTINCT line, trim(csv_line, chr(10)) FROM reject_errors
-            WHERE regexp_matches(csv_line, '[^\s,;|"]') ORDER BY line""").fetchall()
-        self.db.execute("DROP TABLE reject_errors; DROP TABLE reject_scans")
-        if ragged:
-            examples = [
-                self.findings.example(part.path, part.lines_above + line, text)
-                for line, text in ragged[:EXAMPLES]
-            ]
-            trouble = "does not fit the header; mend its quotes and its number of cells"
-            self.findings.refuse_rows("rows fit the header", "", trouble, len(ragged), examples)

@@ -1,113 +1,119 @@
-"""Text files: where their table starts, and on which line each of its rows lies."""
+"""Text files, compressed or not, and the rows of those that are delimited."""
 
+import codecs
 import csv
-import gzip
 import json
-import zlib
+import re
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
-from slaterank.config.data import Format
+from msgspec import Raw
+from msgspec.json import Decoder
+from xopen import xopen
+
+from slaterank.config.data import Dialect
 from slaterank.errors import SlaterankError
 
-DELIMITERS = ",;\t|"
-UTF8_MARK_MISREAD = "\ufeff".encode().decode("latin-1")
-HEAD_LINES = 50
-MAX_LINE_BYTES = 8_000_000
+DELIMITERS = ",;\t|\x01"
+CONTROLS = {"t": "\t", "n": "\n", "r": "\r"}
+IS_A_VALUE = r"\\+N|\d{9,}|-?\d+\.\d{3,}|\d+[-/.]\d+[-/.]\d+[T ]\d+:\d\d.*"
+QUOTING = "mend its quotes, or set `data.format.quote` and `data.format.backslashes`"
 
-csv.field_size_limit(MAX_LINE_BYTES)
+Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 
-
-class Header(NamedTuple):
-    names: list[str]
-    delimiter: str
-    line: int  # the last line that it takes, from 1
-
-
-def suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+csv.field_size_limit(8_000_000)
 
 
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    marked = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     try:
-        with opener(path, "rt", encoding=encoding) as stream:
-            if stream.read(3) == UTF8_MARK_MISREAD:
-                raise SlaterankError(
-                    f"{path} is marked as UTF-8, and `data.format.encoding` is {encoding}: save "
-                    "all the files in one encoding."
-                )
-            stream.seek(0)
-            if stream.read(1) != "\ufeff":
-                stream.seek(0)
+        with xopen(path, "rt", encoding=marked, threads=0) as stream:
             yield stream
     except UnicodeError:
         raise SlaterankError(
             f"{path} is not {encoding} text: set `data.format.encoding` to its encoding, "
             "such as cp1252 or utf-16 (for `init`, with `--set`)."
         ) from None
-    except (gzip.BadGzipFile, EOFError, zlib.error, csv.Error) as error:
+    except SlaterankError:
+        raise
+    except Exception as error:  # each library that unpacks or parses has errors of its own
         raise SlaterankError(f"{path} cannot be read ({error}): export it again.") from None
 
 
-def find_header(path: Path, form: Format) -> Header | None:
+def find_delimiter(lines: list[str], form: Dialect) -> str:
+    def fit(mark: str) -> tuple[int, int]:
+        """How many rows it cuts to one width, and that width."""
+        widths = Counter(len(cells) for _, cells in read_rows(lines, form, mark) if cells[1:])
+        return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
+
+    return max(form.delimiter or DELIMITERS, key=fit)
+
+
+def find_header(path: Path, rows: list[Row], form: Dialect) -> Row:
     """The first row that is about as full as the fullest, which a title is not."""
-    with open_text(path, form.encoding) as stream:
-        lines = list(islice(stream, HEAD_LINES))
-        delimiter = max(form.delimiter or DELIMITERS, key=lambda mark: _fit(lines, mark))
-        rows = [(line, cells) for line, cells in _rows(lines, delimiter) if _filled(cells)]
-    fullest = max((_filled(cells) for _, cells in rows), default=0)
-    for line, cells in rows:
-        if _filled(cells) > fullest * 0.6:
-            return Header([cell.strip() for cell in cells], delimiter, line)
-    return None
+    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
+    full = (row for row, cells in zip(rows, filled, strict=True) if cells > 0.6 * max(filled))
+    line, cells = next(full, (0, []))
+    names = [cell.strip(" \t\ufeff") for cell in cells]
+    if form.header:
+        return line * (names == form.header), form.header
+    if any(re.fullmatch(IS_A_VALUE, name) for name in names):
+        raise SlaterankError(
+            f"{path} has no header: name its {len(names)} columns in `{form.key('header')}`, as in "
+            f"[user_id, item_id, ...] (for `init`, with `--set`). Row {line} is {names!s:.300}."
+        )
+    return line, names
 
 
-def line_numbers(path: Path, form: Format, rows: Collection[int]) -> dict[int, int]:
-    """The lines on which these rows of data start. Reading the file again keeps loading fast."""
-    header = None if suffix(path) in (".jsonl", ".ndjson") else find_header(path, form)
-    with open_text(path, form.encoding) as stream:
-        if header:
-            starts = _row_starts(stream, header)
-        else:
-            starts = (number for number, line in enumerate(stream, 1) if line.strip())
-        return {row: at for row, at in enumerate(islice(starts, max(rows)), 1) if row in rows}
+def read_rows(
+    lines: Iterable[str], form: Dialect, mark: str, path: Path | None = None
+) -> Iterator[Row]:
+    """Those that are not empty. Given the `path`, a quote that is out of place is an error."""
+
+    def escaped(found: re.Match[str]) -> str:
+        """The parser takes any character after a backslash as it is, and would read `\\N` as N."""
+        if (after := found[1]) in CONTROLS and mark == "\t":
+            return f"\\{CONTROLS[after]}"
+        return found[0] if after in f"\\\n{mark}{form.quote}" else f"\\{found[0]}"
+
+    if escape := "\\" if form.backslashes else None:
+        lines = (re.sub(r"(?s)\\(.)", escaped, line) if "\\" in line else line for line in lines)
+    rules = {"quotechar": form.quote or None, "escapechar": escape, "skipinitialspace": True}
+    reader, last = csv.reader(lines, delimiter=mark, strict=bool(path), **rules), 0  # type: ignore[arg-type]
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                yield last + 1, cells
+            last = reader.line_num
+    except csv.Error as error:
+        raise SlaterankError(
+            f"{path}, row {last + 1} cannot be read ({error}): {QUOTING}."
+        ) from None
 
 
-def malformed_json(path: Path, form: Format) -> str | None:
-    """The first line that is not JSON. DuckDB's own count of lines is often off."""
-    with open_text(path, form.encoding) as stream:
-        for number, line in enumerate(stream if suffix(path) != ".json" else [], 1):
-            try:
-                json.loads(line.strip() or "{}")
-            except (ValueError, RecursionError):
-                return f"row {number} is not JSON"
-    return None
-
-
-def _row_starts(stream: TextIO, header: Header) -> Iterator[int]:
-    last = 0
-    for line, cells in _rows(stream, header.delimiter):
-        if line > header.line and _filled(cells) <= len(header.names) <= len(cells):
-            yield last + 1
-        last = line
-
-
-def _rows(lines: TextIO | list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return ((reader.line_num, cells) for cells in reader)
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
-
-
-def _fit(lines: list[str], delimiter: str) -> tuple[int, int]:
-    """How many rows the delimiter cuts to one width, and that width."""
-    widths = Counter(len(cells) for _, cells in _rows(lines, delimiter) if len(cells) > 1)
-    return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
+def read_objects(stream: TextIO) -> Iterator[Row]:
+    """JSON, with an object on each line. Any other layout is read whole, and rows count objects."""
+    rows = ((number, [line]) for number, line in enumerate(stream, 1) if line.strip())
+    _, [text] = first = next(rows, (1, ["{}"]))
+    with suppress(ValueError):
+        if isinstance(frame := json.loads(text), dict):  # pandas writes one object, of columns
+            keys = [
+                isinstance(cells, dict) and "".join(cells).isdigit() for cells in frame.values()
+            ]
+            if not (keys and all(keys)):
+                return chain([first], rows)
+            text = json.dumps(
+                [{n: frame[n].get(key) for n in frame} for key in next(iter(frame.values()))]
+            )
+    text += stream.read()
+    objects = (
+        Decoder(list[Raw]).decode(text)
+        if text.lstrip()[0] == "["
+        else Decoder(Raw).decode_lines(text)
+    )
+    return enumerate(([str(each, "utf-8")] for each in objects), 1)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import duckdb
 
-from slaterank import columns
 from slaterank.config.limits import MAX_ID_CHARACTERS, MAX_LIST_VALUES, MAX_OUTCOME
 from slaterank.config.schema import Task
 from slaterank.database import literal
@@ -15,16 +14,16 @@ from slaterank.ingest.files.source import Rule, Source
 
 CLOCK_SLACK = timedelta(days=1)  # local times with no offset run up to 14 hours ahead
 SPREADSHEET_DAY_OF_1970 = 25_569
-SPLIT_NAMES = {
-    columns.TRAIN: ["train", "training"],
-    columns.VALID: ["valid", "validation", "val", "dev"],
-    columns.TEST: ["test", "testing"],
-}
+TIMES = "set `data.format.time`, as in '%d/%m/%Y %H:%M', '%Y%m%d%H', 'seconds' or 'spreadsheet'"
 
 
 class Reading(NamedTuple):
     value: str  # SQL over the source's table
     rules: list[Rule]
+
+    @classmethod
+    def none(cls, sql_type: str = "DOUBLE") -> "Reading":
+        return cls(f"NULL::{sql_type}", [])
 
 
 def define_macros(db: duckdb.DuckDBPyConnection) -> None:
@@ -48,7 +47,7 @@ def read_category(source: Source, name: str) -> Reading:
     """Text as given, except that `5863.0` is `5863` in a file where all values are whole."""
     raw = source.columns[name]
     floats = source.db.sql(rf"""SELECT _file FROM {source.table} GROUP BY _file HAVING
-        bool_and(regexp_full_match({raw}, '-?\d+([.,]00?)?|NaN|nan'))
+        bool_and(regexp_full_match({raw}, '-?\d+([.,](00?|0{{4,}}))?|NaN|nan'))
         AND bool_or(regexp_matches({raw}, '[.,]0'))""").fetchall()
     if not floats:
         return Reading(raw, [])
@@ -60,39 +59,39 @@ def read_time(source: Source, name: str, required: bool = True) -> Reading:
     """The time at which something happened."""
     raw, (value, rules) = source.columns[name], read_instant(source, name, required)
     latest = literal((datetime.now(UTC) + CLOCK_SLACK).isoformat())
-    future = "lies in the future, and would block later online writes; correct it"
-    early = f"{value} < '1970-01-01'"
+    future = f"lies in the future, and would block later online writes; correct it or {TIMES}"
+    early, coarse = f"{value} < '1970-01-01'", f"{raw} LIKE '_.____________E+__'"
     rules += [
         Rule("no time is in the future", name, raw, f"{value} > {latest}", future),
         Rule("no time is before 1970", name, raw, early, "lies before 1970; correct it"),
+        Rule(f"times of `{name}` are float32, which rounds by a minute", "", "", coarse, ""),
     ]
     return Reading(value, rules)
 
 
 def read_instant(source: Source, name: str, required: bool) -> Reading:
-    raw, declared = source.columns[name], source.findings.form.time
+    raw, declared = source.columns[name], source.form.time
     value, rules = f"as_time({raw})", []
-    remedy = "set `data.format.time`, as in '%d/%m/%Y %H:%M' or 'seconds' or 'spreadsheet'"
     if declared:
         value = f"coalesce({_declared_time(source, raw, declared)}, {value})"
     elif source.count(f"{raw} IS NOT NULL AND {value} IS NULL"):
         orders = [rf"as_local_time({raw}, '\3-{order}')" for order in (r"\2-\1", r"\1-\2")]
         value, unsettled = _settle(source, *orders)
-        trouble = f"may have the day or the month first; {remedy}"
+        trouble = f"may have the day or the month first; {TIMES}"
         rules.append(Rule("dates are unambiguous", name, raw, unsettled, trouble))
     vague = f"has_vague_zone({raw})"
     absent = "false" if required else f"is_blank({raw})"
     unread = f"{value} IS NULL AND NOT coalesce({vague}, false) AND NOT {absent}"
     zones = "has a time zone that could be several; write an offset, or a name like Europe/London"
     rules += [
-        Rule("times can be read", name, raw, unread, f"is not a time; correct it or {remedy}"),
+        Rule("times can be read", name, raw, unread, f"is not a time; correct it or {TIMES}"),
         Rule("time zones are unambiguous", name, raw, vague, zones),
     ]
     return Reading(value, rules)
 
 
 def read_number(source: Source, name: str) -> Reading:
-    raw, declared = source.columns[name], source.findings.form.decimal
+    raw, declared = source.columns[name], source.form.decimal
     value, rules = f"as_number({raw})", []
     point, comma = f"with_point({raw})", f"with_comma({raw})"
     if declared and any(source.delimiters):
@@ -101,6 +100,11 @@ def read_number(source: Source, name: str) -> Reading:
         value, unsettled = _settle(source, point, comma)
         trouble = "may have a decimal or a thousands mark; set `data.format.decimal`"
         rules.append(Rule("numbers are unambiguous", name, raw, unsettled, trouble))
+        sign = rf"nullif(regexp_extract({raw}, '\p{{Sc}}'), '')"
+        other = f"{sign} <> (SELECT mode({sign}) FROM {source.table})"
+        rules.append(
+            Rule("there is one currency", name, raw, other, "is in another currency; convert it")
+        )
     unread = f"{value} IS NULL AND NOT is_blank({raw})"
     rules.append(Rule("numbers can be read", name, raw, unread, "is not a number; correct it"))
     return Reading(f"if(isfinite({value}), {value}, NULL)", rules)
@@ -108,7 +112,9 @@ def read_number(source: Source, name: str) -> Reading:
 
 def read_list(source: Source, name: str, limit: int = MAX_LIST_VALUES) -> Reading:
     raw = source.columns[name]
-    value = f"as_list({raw}, {literal(source.findings.form.list_separator)})"
+    value = f"as_list({raw}, {literal(source.form.list_separator)})"
+    if source.first(name).startswith("{") and not source.count(f"NOT is_array({raw})"):
+        value = f"as_array({raw})"
     long = f"has more than {limit:,} values, the limit; shorten it"
     rules = [
         Rule("lists can be read", name, raw, f"{value} IS NULL", "is not a list; mend its quotes"),
@@ -137,36 +143,6 @@ def read_outcome(source: Source, name: str, task: Task) -> Reading:
     if task.kind == "binary":
         value = f"({value} >= {task.threshold})::DOUBLE"
     return Reading(value, rules)
-
-
-def read_weight(source: Source, name: str) -> Reading:
-    value, rules = read_number(source, name)
-    unfit, trouble = (
-        f"NOT {value} BETWEEN 1e-6 AND 1e6",
-        "is not from 0.000001 to a million; correct it",
-    )
-    return Reading(
-        value, [*rules, Rule("weights are positive", name, source.columns[name], unfit, trouble)]
-    )
-
-
-def read_user(source: Source, user: str | None, session: str | None, otherwise: str) -> Reading:
-    """The user or, for a visitor, what stands for one. Either column may be absent."""
-    keys: list[str] = []
-    rules: list[Rule] = []
-    for name, prefix in (user, ""), (session, columns.SESSION):
-        if name in source.columns:
-            value, more = read_id(source, name, required=False)
-            keys, rules = [*keys, f"{literal(prefix)} || {value}"], rules + more
-    return Reading(f"coalesce({', '.join([*keys, otherwise])})", rules)
-
-
-def read_split(source: Source, name: str) -> Reading:
-    raw = source.columns[name]
-    cases = (f"WHEN lower({raw}) IN {words} THEN '{split}'" for split, words in SPLIT_NAMES.items())
-    value = f"CASE {' '.join(cases)} END"
-    trouble = "is not train, valid or test; correct it"
-    return Reading(value, [Rule("rows name a split", name, raw, f"{value} IS NULL", trouble)])
 
 
 def _declared_time(source: Source, raw: str, declared: str) -> str:

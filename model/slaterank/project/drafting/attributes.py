@@ -20,7 +20,7 @@ def find_separator(sample: Sample, columns: list[Column]) -> str | None:
     """A mark that cuts many cells of a column into parts that recur more than the cells do."""
     for mark in SEPARATORS:
         for column in filter(_may_be_cut, columns):
-            if sample.value(f"avg(contains({column.sql}, '{mark}')::INT)") < 0.2:
+            if sample.value(f"avg(contains({column.sql}, '{mark}')::INT)") < 0.1:
                 continue
             [(parts,)] = sample.source.db.sql(f"""SELECT count(DISTINCT part) FROM (
                 SELECT unnest(as_list({column.sql}, '{mark}')) AS part
@@ -33,8 +33,8 @@ def find_separator(sample: Sample, columns: list[Column]) -> str | None:
 def kind_of(sample: Sample, column: Column, side: Side) -> Kind | LeftOut:
     if column.mentions(words.OUTCOME) or column.is_named(words.OUTCOME):
         return LeftOut("its name suggests an outcome or a sum of outcomes")
-    if column.distinct < 2:
-        return LeftOut("it never varies")
+    if column.distinct < min(2, sample.rows):
+        return LeftOut("it never varies" if column.filled else "it is empty")
     if is_time(sample, column):
         if column.mentions(words.LATEST) and side in ("user", "item"):
             return LeftOut("its name suggests a time that was set after the impressions")
@@ -49,7 +49,7 @@ def kind_of(sample: Sample, column: Column, side: Side) -> Kind | LeftOut:
         return "vector" if size else LeftOut("its lists of numbers differ in length")
     if _is_named_as_text(column) or (side == "item" and column.is_named(words.ITEM_NAME)):
         return "text"
-    separator = sample.source.findings.form.list_separator
+    separator = sample.source.form.list_separator
     if column.is_bracketed or find_separator(sample, [column]) == separator:
         return "categories"
     is_personal = column.mentions(words.PERSONAL)
@@ -90,5 +90,12 @@ def _is_label(column: Column) -> bool:
 
 
 def _may_be_cut(column: Column) -> bool:
-    is_whole = column.is_number or column.is_bracketed or column.is_date or column.is_fractional
+    is_amount = (column.is_number or column.is_fractional) and not column.mentions(words.CODE)
+    is_whole = is_amount or column.is_bracketed or column.is_date
     return not (is_whole or _is_named_as_text(column))
+
+
+def lists_ids_by_spaces(sample: Sample, item: Column) -> bool:
+    """An id may have a space in it, but its words would not each have a digit."""
+    codes = sample.mostly(rf"regexp_full_match({item.sql}, '(\w*\d\w* ?)+')")
+    return codes and sample.value(f"avg(contains({item.sql}, ' ')::INT)") >= 0.5

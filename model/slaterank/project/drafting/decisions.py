@@ -4,11 +4,12 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from slaterank.config.data import TABLES
 from slaterank.config.schema import SIDES, Kind, Side, Task
 from slaterank.ingest.files import values
-from slaterank.ingest.files.source import plain
+from slaterank.ingest.files.formats import plain
 from slaterank.project.drafting.attributes import LeftOut
 from slaterank.project.drafting.sample import Column, Sample
 
@@ -34,6 +35,8 @@ ROLES = {
     "event_value": "the amount of an event",
 }
 COMMENTS = {
+    "impression_types": "these events are showings, and the others are outcomes",
+    "slate_gap": "there are no slate ids: rows of a user that are this close form one",
     "row": "each row lists a slate's items",
     "slate_size": "there are no slates: each user's rows are cut into this many",
 }
@@ -49,8 +52,10 @@ class Draft(NamedTuple):
 class Sheet:
     patterns: dict[str, str]
     data: dict[str, object] = field(default_factory=dict)
-    columns: dict[str, str | None] = field(default_factory=dict)
+    columns: dict[str, str | Literal[False] | None] = field(default_factory=dict)
+    format: dict[str, Any] = field(default_factory=dict)
     has_users: bool = True
+    placed: set[str] = field(default_factory=set)
     features: dict[Side, dict[str, Kind]] = field(default_factory=lambda: {s: {} for s in SIDES})
     doubts: dict[str, Kind] = field(default_factory=dict)
     tasks: dict[str, Task] = field(default_factory=dict)
@@ -78,7 +83,9 @@ class Sheet:
             self.unresolved.append(f"Set `data.columns.{role}` to the column with {ROLES[role]}.")
 
     def feature(self, sample: Sample, column: Column, side: Side, kind: Kind | LeftOut) -> None:
-        if isinstance(kind, LeftOut):
+        if plain(column.name) in self.placed:
+            self.take(sample, column, "as you have set it")
+        elif isinstance(kind, LeftOut):
             self.take(sample, column, f"left out: {kind.reason}")
         else:
             self.features[side].setdefault(column.name, kind)
@@ -88,9 +95,16 @@ class Sheet:
                 )
             self.take(sample, column, f"a feature of the {side} ({kind})")
 
-    def doubt(self, sample: Sample, column: Column, kind: Kind) -> None:
-        self.doubts[column.name] = kind
-        self.take(sample, column, "left out: it varies by impression, and may be an outcome")
+    def doubt(self, sample: Sample, column: Column, kind: Kind, owners: list[Side]) -> None:
+        if plain(column.name) in self.placed:
+            self.take(sample, column, "as you have set it")
+        elif owners:
+            self.take(sample, column, "left out: there are too few repeats to tell whose it is")
+            keys = " or ".join(f"`features.{side}`" for side in owners)
+            self.unresolved.append(f"Add {_scalar({column.name: kind})} to {keys} if it is theirs.")
+        else:
+            self.doubts[column.name] = kind
+            self.take(sample, column, "left out: it varies by impression, and may be an outcome")
 
     def finish(self) -> Draft:
         if not self.tasks:
@@ -101,7 +115,7 @@ class Sheet:
                 f"files do not tell, so they are left out: {_scalar(self.doubts)}."
             )
         taken = [(table, _scalar(name), meaning) for (table, name), meaning in self.taken.items()]
-        taken.sort(key=lambda entry: list(self.patterns).index(entry[0]))
+        taken.sort(key=lambda entry: TABLES.index(entry[0]))
         findings = [f"{table}: {name}: {meaning}" for table, name, meaning in taken]
         left_out = [f"  # {line}" for line in findings if ": left out: " in line]
         lines = [*self._data(), "", *self._features(), *left_out, "", *self._tasks(), ""]
@@ -109,13 +123,18 @@ class Sheet:
         return Draft("\n".join(lines) + "\n", findings + self.remarks, self.unresolved)
 
     def _data(self) -> list[str]:
-        lines = _section("data", {**self.patterns, **self.data})
+        lines = _section(
+            "data",
+            {**self.patterns, **self.data} | ({"format": self.format} if self.format else {}),
+        )
         is_empty = self.has_users and not any(self.columns.values())
         lines.append("  columns: {}" if is_empty else "  columns:")
         if not self.has_users:
             lines.append(_commented("    user: null", "the logs name no user: all are visitors"))
         for role, name in self.columns.items():
-            entry = f"    {role}: {_scalar(name)}" if name else f"    # {role}: SET THIS"
+            entry = (
+                f"    {role}: {_scalar(name)}" if name is not None else f"    # {role}: SET THIS"
+            )
             lines.append(_commented(entry, ROLES[role]))
         return lines
 
@@ -150,7 +169,13 @@ def _scalar(value: object) -> str:
     """YAML on one line. Any text but a plain word is quoted."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_scalar(k)}: {_scalar(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_scalar, value))}]"
     text = str(value)
-    if re.fullmatch(r"[A-Za-z_][\w./-]*", text, re.ASCII) and text.lower() not in YAML_WORDS:
+    if (
+        isinstance(value, str)
+        and re.fullmatch(r"[A-Za-z_][\w./-]*", text, re.ASCII)
+        and text.lower() not in YAML_WORDS
+    ):
         return text
     return json.dumps(value, ensure_ascii=not text.isprintable())

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping
 
+from slaterank.config.data import Data
 from slaterank.config.duration import seconds
 from slaterank.config.schema import Task
+from slaterank.ingest.events import read_event_time
 from slaterank.ingest.files import values
 from slaterank.project.drafting.labels import EventKeys
 from slaterank.project.drafting.sample import Column, Sample
 
 COVERED = 0.95  # of the outcomes
 PROMPT_SECONDS = 600  # so few rows are younger than this that none need wait
+SKEW_SECONDS = seconds(Data().clock_skew)
 WAITS = ("1h", "2h", "6h", "12h", "1d", "2d", "3d", "5d", "7d", "14d", "30d")
 
 
@@ -25,9 +28,10 @@ def with_waits(
             [(delay, span)] = events.db.sql(f"""
                 SELECT quantile_disc(e.t - s.t, {COVERED}), max(e.t) - min(s.t) FROM (
                     SELECT {keys.own} AS key,
-                        epoch({values.read_time(events, time.name).value}) AS t
+                        epoch({read_event_time(events, time.name).value}) AS t
                     FROM {events.table} WHERE {keys.happened(task)}
-                ) e ASOF JOIN ({showings}) s ON e.key = s.key AND e.t >= s.t""").fetchall()
+                ) e ASOF JOIN ({showings}) s ON e.key = s.key AND e.t + {SKEW_SECONDS} >= s.t
+            """).fetchall()
             possible = [wait for wait in WAITS if seconds(wait) <= (span or 0) / 2]
             if possible and delay > PROMPT_SECONDS:
                 within = next((wait for wait in possible if seconds(wait) >= delay), possible[-1])

@@ -1,19 +1,27 @@
 """A first `params.yaml` for the user's own logs. What the files do not show is left to the user."""
 
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
+import duckdb
 import pandas as pd
 
-from slaterank.config.data import Data
-from slaterank.config.schema import SIDES, Side, Task
+from slaterank.config.data import TABLES, Columns, Data
+from slaterank.config.schema import SIDES, Side
 from slaterank.database import connect
+from slaterank.errors import SlaterankError
 from slaterank.ingest.checks.problems import Findings
 from slaterank.ingest.files import values
-from slaterank.project.drafting import attributes, funnels, outcomes, roles, signs, words
+from slaterank.ingest.files.formats import plain, read_parts
+from slaterank.ingest.files.paths import find_files
+from slaterank.ingest.files.source import Source
+from slaterank.ingest.splits import read_split
+from slaterank.project.drafting import attributes, funnels, outcomes, roles, signs, streams, words
 from slaterank.project.drafting.attributes import LeftOut
 from slaterank.project.drafting.decisions import Draft, Sheet
 from slaterank.project.drafting.delays import with_waits
-from slaterank.project.drafting.labels import EventKeys, read_labels
+from slaterank.project.drafting.dialects import load_in_its_dialect
+from slaterank.project.drafting.labels import read_labels
 from slaterank.project.drafting.roles import Roles, only
 from slaterank.project.drafting.sample import Column, Sample
 from slaterank.project.drafting.sides import Evidence
@@ -21,6 +29,7 @@ from slaterank.project.drafting.sides import Evidence
 __all__ = ["Draft", "draft"]
 
 RATINGS_PER_SLATE = 20
+CLOSE_SHARE = 0.2  # of rows, that follow another within a second
 
 
 def draft(
@@ -30,36 +39,66 @@ def draft(
     events: str | None = None,
     root: Path = Path(),
     declared: Data = Data(),  # noqa: B008 (frozen)
+    placed: Collection[str] = (),
 ) -> Draft:
-    """`declared` has what the user has already set, such as an encoding or a column's role."""
+    """`declared` has what the user has already set, such as an encoding or a column's role, and
+    `placed` the columns that they have made features or outcomes."""
     given = {"impressions": impressions, "users": users, "items": items, "events": events}
     patterns = {table: pattern for table, pattern in given.items() if pattern}
-    findings, sheet = Findings(root, declared.format), Sheet(patterns)
+    findings, sheet = Findings(root), Sheet(patterns, placed={*map(plain, placed)})
     with connect() as db:
         values.define_macros(db)
-        samples = {t: Sample(db, findings, t, pattern) for t, pattern in patterns.items()}
-        logs = samples["impressions"]
-        found = _draft_roles(sheet, samples, declared)
-        labels = _draft_tasks(sheet, samples, found)
-        for side in SIDES[:2]:
-            if table := samples.get(f"{side}s"):
-                _draft_table(sheet, table, side, getattr(found, side))
-        _draft_logged_features(sheet, Evidence(logs, found, labels))
+        samples = _samples(db, findings, sheet, declared)
+        streams.part_stream(sheet, samples, declared)
+        decide(sheet, samples, declared)
     sheet.unresolved += [check.problem for check in findings.checks]
     return sheet.finish()
+
+
+def decide(sheet: Sheet, samples: dict[str, Sample], declared: Data) -> None:
+    logs, found = samples["impressions"], _draft_roles(sheet, samples, declared)
+    labels = _draft_tasks(sheet, samples, found, declared.columns)
+    if not (found.slate or "row" in sheet.data or declared.slate_size or declared.slate_gap):
+        _draft_cut(sheet, logs, found)
+    for side in SIDES[:2]:
+        if table := samples.get(f"{side}s"):
+            _draft_table(sheet, table, side, getattr(found, side), declared.columns)
+    _draft_logged_features(sheet, Evidence(logs, found, labels))
+    if parts := [table for table, sample in samples.items() if not sample.is_whole]:
+        sheet.remarks.append(f"All this rests on the first rows of the {' and the '.join(parts)}.")
+
+
+def _samples(
+    db: duckdb.DuckDBPyConnection, findings: Findings, sheet: Sheet, declared: Data
+) -> dict[str, Sample]:
+    samples: dict[str, Sample] = {}
+    dialects = {}
+    for table in filter(sheet.patterns.get, TABLES):
+        pattern = sheet.patterns[table]
+        is_same = pattern == sheet.patterns["impressions"] and table == "events"
+        source = Source(
+            db, findings, table, declared.format.of("impressions" if is_same else table)
+        )
+        paths = find_files(findings.root, pattern)
+        samples[table] = Sample(source, paths, lambda path, form: read_parts(db, [path], form))
+        if (keys := load_in_its_dialect(samples[table])) and not is_same:
+            dialects[str(table)] = keys
+        if not samples[table].rows:
+            findings.stop_if_failed()
+            raise SlaterankError(f"{pattern} has no rows: check the path.")
+    sheet.format = dialects if len(samples) > 1 else dialects.get("impressions", {})
+    return samples
 
 
 def _draft_roles(sheet: Sheet, samples: dict[str, Sample], declared: Data) -> Roles:
     logs, names = samples["impressions"], declared.columns
     chosen = {role: logs.named(getattr(names, role)) for role in ("user", "item", "time")}
     user = chosen["user"]
-    if names.user and not user:
-        user = roles.find_id(logs, words.USER, samples.get("users"))
+    if names.user and not (user and (user.filled or "user" in names.model_fields_set)):
+        user = roles.find_id(logs, words.USER, samples.get("users")) or user
     item = chosen["item"] or roles.find_id(logs, words.ITEM, samples.get("items"))
     time = chosen["time"] or roles.find_time(logs)
-    _draft_separator(
-        sheet, [(logs, [item] if item else [])] + [(s, s.columns) for s in samples.values()]
-    )
+    _draft_separator(sheet, samples, item)
     unfolded = bool(item and roles.unfold_if_listed(logs, item))
     user, item, time = (logs.named(c.name) if c else None for c in (user, item, time))
     found = roles.find_roles(logs, Roles(user, item, time), names, unfolded)
@@ -87,24 +126,32 @@ def _expects_user(samples: dict[str, Sample], found: Roles) -> bool:
     )
 
 
-def _draft_separator(sheet: Sheet, candidates: list[tuple[Sample, list[Column]]]) -> None:
-    findings = candidates[0][0].source.findings
-    if "list_separator" in findings.form.model_fields_set:
+def _draft_separator(sheet: Sheet, samples: Mapping[str, Sample], item: Column | None) -> None:
+    logs = samples["impressions"]
+    if any("list_separator" in sample.source.form.model_fields_set for sample in samples.values()):
         return
-    marks = (attributes.find_separator(sample, columns) for sample, columns in candidates)
-    if (mark := next(filter(None, marks), None)) and mark != findings.form.list_separator:
-        sheet.data["format"] = {"list_separator": mark}
-        findings.form = findings.form.model_copy(update={"list_separator": mark})
+    tried = [(logs, [item] if item else []), *((s, s.columns) for s in samples.values())]
+    marks = (attributes.find_separator(sample, columns) for sample, columns in tried)
+    if (mark := next(filter(None, marks), "|")) != "|":
+        sheet.format["list_separator"] = mark
+        for sample in samples.values():
+            sample.read_as(list_separator=mark)
+    if item and attributes.lists_ids_by_spaces(logs, item):
+        sheet.format.setdefault("impressions", {})["list_separator"] = " "
+        logs.read_as(list_separator=" ")
 
 
-def _draft_tasks(sheet: Sheet, samples: dict[str, Sample], found: Roles) -> pd.DataFrame:
+def _draft_tasks(
+    sheet: Sheet, samples: dict[str, Sample], found: Roles, declared: Columns
+) -> pd.DataFrame:
     """Return the tasks' outcomes for each row of the logs' sample."""
     logs, events = samples["impressions"], samples.get("events")
     tasks = outcomes.tasks_of_columns(logs, sheet.spare(logs), found, guess=not events)
-    keys = _draft_event_keys(sheet, events, logs, found) if events else None
-    sheet.tasks = outcomes.name_tasks([*(_draft_events(sheet, events) if events else []), *tasks])
+    keys = streams.draft_event_keys(sheet, events, logs, found, declared) if events else None
+    apart = streams.draft_events(sheet, events, logs, declared) if events else []
+    sheet.tasks = outcomes.name_tasks([*apart, *tasks])
     if keys:
-        keys = keys._replace(kind=keys.events.named(sheet.columns.get("event_type")))
+        keys = keys._replace(kind=keys.events.named(sheet.columns.get("event_type") or None))
         if found.time and (time := roles.find_time(keys.events)):
             sheet.tasks = with_waits(sheet.tasks, logs, found.time, keys, time)
     labels = read_labels(sheet.tasks, logs, keys)
@@ -117,57 +164,35 @@ def _draft_tasks(sheet: Sheet, samples: dict[str, Sample], found: Roles) -> pd.D
     if events:
         for column in sheet.spare(events):
             sheet.take(events, column, "left out: no task uses it")
-    lone = found.slate_keys and not logs.repeats(found.slate_keys)
-    rated = any(task.kind == "graded" for task in tasks)
-    if (lone or rated) and not (found.slate or found.position or "row" in sheet.data or events):
-        sheet.data["slate_size"] = RATINGS_PER_SLATE
     return labels
 
 
-def _draft_event_keys(sheet: Sheet, events: Sample, logs: Sample, found: Roles) -> EventKeys | None:
-    """Also give the sample every event of the logs' sample, wherever in the files it lies."""
-    slate = _counterpart(events, found.slate, words.SLATE) if found.slate else None
-    keys = {
-        "item": _counterpart(events, found.item, words.ITEM),
-        "slate": slate,
-        "user": _counterpart(events, found.user, words.USER),
-        "time": roles.find_time(events),
-    }
-    session = events.named(found.session.name) if found.session else None
-    needed = {"item"} if slate else {"item", "time"} if session else {"item", "time", "user"}
-    for role, column in keys.items():
-        sheet.role(events, f"event_{role}", column, required=role in needed)
-    if session:
-        sheet.take(events, session, "the visit of an event")
-    owners = (slate, found.slate), (session, found.session), (keys["user"], found.user)
-    owner = next(((own, logged) for own, logged in owners if own and logged), None)
-    if not (owner and keys["item"] and found.item):
-        return None
-    pairs = [owner, (keys["item"], found.item)]
-    events.add_rows_with({a.name: f"SELECT {b.sql} FROM {logs.source.table}" for a, b in pairs})
-    return EventKeys(events, pairs, None)
+def _draft_cut(sheet: Sheet, logs: Sample, found: Roles) -> None:
+    """Ratings were never shown together. A page's rows may be stamped a little apart."""
+    if not (found.person and found.time):
+        return
+    time = f"epoch({values.read_time(logs.source, found.time.name).value})"
+    [(close,)] = logs.source.db.sql(f"""SELECT avg((pause > 0 AND pause <= 1)::INT) FROM (
+        SELECT {time} - lag({time}) OVER (PARTITION BY {found.person} ORDER BY {time}) AS pause
+        FROM {logs.source.table})""").fetchall()
+    rated = any(task.kind == "graded" for task in sheet.tasks.values())
+    if rated and not (found.position or "events" in sheet.patterns):
+        sheet.data["slate_size"] = RATINGS_PER_SLATE
+    elif close and close > CLOSE_SHARE:
+        sheet.data["slate_gap"] = "1s"
 
 
-def _draft_events(sheet: Sheet, events: Sample) -> list[Task]:
-    spare = sheet.spare(events)
-    if kind := only(c for c in spare if c.is_named(words.EVENT_TYPE)):
-        amount = only(c for c in spare if c.is_number and not c.mentions(f"id|{words.POSITION}"))
-        sheet.role(events, "event_type", kind)
-        sheet.role(events, "event_value", amount)
-        return outcomes.tasks_of_events(events, kind, amount)
-    tasks = outcomes.tasks_of_columns(events, spare, None)
-    if any(task.kind == "binary" for task in tasks):
-        return tasks
-    amounts = (task.model_copy(update={"given": words.ANY_EVENT}) for task in tasks)
-    return [Task(column=words.ANY_EVENT, kind="binary"), *amounts]
-
-
-def _draft_table(sheet: Sheet, table: Sample, side: Side, logged: Column | None) -> None:
+def _draft_table(
+    sheet: Sheet, table: Sample, side: Side, logged: Column | None, declared: Columns
+) -> None:
     pattern = words.USER if side == "user" else words.ITEM
-    key = _counterpart(table, logged, pattern) or table.named("id")
+    key = table.named(getattr(declared, f"{side}_key")) or roles.counterpart(table, logged, pattern)
+    key = key or table.named("id")
     sheet.role(table, f"{side}_key", key, required=True)
     rows = table.value(f"count(DISTINCT hash({', '.join(c.sql for c in table.columns)}))")
-    if key and table.value(f"count(DISTINCT {key.sql})") < rows:
+    if since := table.named(getattr(declared, f"{side}_time")):
+        sheet.role(table, f"{side}_time", since)
+    elif key and table.value(f"count(DISTINCT {key.sql})") < rows:
         times = [c for c in table.columns if c.is_date or c.is_epoch]
         since = only(c for c in times if not table.is_steady(c, key.sql))
         sheet.role(table, f"{side}_time", since, required=True)
@@ -192,13 +217,9 @@ def _draft_logged_features(sheet: Sheet, evidence: Evidence) -> None:
             if side or isinstance(kind, LeftOut):
                 sheet.feature(logs, column, side or "candidate", kind)
             else:
-                sheet.doubt(logs, column, kind)
+                sheet.doubt(logs, column, kind, evidence.may_belong_to(column))
 
 
 def _names_splits(logs: Sample, column: Column) -> bool:
-    split = values.read_split(logs.source, column.name).value
+    split = read_split(logs.source, column.name).value
     return logs.mostly(f"{split} IS NOT NULL") and logs.source.count(f"{split} = 'train'") > 0
-
-
-def _counterpart(table: Sample, logged: Column | None, pattern: str) -> Column | None:
-    return table.named(logged.name if logged else None) or roles.find_id(table, pattern, None)

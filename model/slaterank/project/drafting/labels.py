@@ -8,6 +8,7 @@ import pandas as pd
 from slaterank.config.schema import Task
 from slaterank.database import literal
 from slaterank.ingest.files import values
+from slaterank.ingest.impressions import read_outcome
 from slaterank.project.drafting.sample import Column, Sample
 
 
@@ -41,7 +42,10 @@ def read_labels(tasks: Mapping[str, Task], logs: Sample, keys: EventKeys | None)
         if task.kind != "binary" and task.given:
             continue
         if task.column in logs.source.columns:
-            labels[name] = logs.series(values.read_outcome(logs.source, task.column, task).value)
+            label, *moment = read_outcome(logs.source, name, task).values()
+            labels[name] = logs.series(
+                f"({moment[0].value} IS NOT NULL)::DOUBLE" if moment else label.value
+            )
         elif keys and task.kind == "binary":
             events = keys.events.source.table
             having = f"SELECT {keys.own} FROM {events} WHERE {keys.happened(task)}"

@@ -22,19 +22,22 @@ def tasks_of_columns(
 
     With `guess`, if no name is an outcome's, the one flag that varies by impression is taken.
     """
-    named = [c for c in spare if c.mentions(words.OUTCOME) or c.is_named(words.OUTCOME)]
+    named = [c for c in spare if c.filled and _is_named(sample, c, roles)]
     if roles and roles.slate_keys:  # a total over the slate is no outcome of one item
         named = [c for c in named if not sample.is_steady(c, roles.slate_keys)]
     unwanted = [
         c for c in spare if sign_of(c.name) < 0 and not (roles and _is_constant(sample, c, roles))
     ]
     others = [c for c in spare if c not in unwanted and not c.mentions(words.BEFORE_RANKING)]
-    flags = [c for c in spare if c.is_flag and c in (*named, *unwanted)]
+    flags = [c for c in spare if (c.is_flag or _is_moment(sample, c)) and c in (*named, *unwanted)]
     if guess and roles and not any(c not in unwanted for c in named):
         varying = (c for c in others if c.is_flag and not _is_constant(sample, c, roles))
         flags += filter(None, [only(varying)])
     flags.sort(key=lambda c: (not c.mentions("click.*"), -sample.value(f"sum(as_flag({c.sql}))")))
-    tasks = [Task(column=flag.name, kind="binary") for flag in flags]
+    tasks = [
+        Task(column=c.name, kind="binary", empty=0 if roles and _lacks_noes(sample, c) else None)
+        for c in flags
+    ]
     for column in (c for c in spare if c.is_number and not c.is_flag and not c.is_epoch):
         number = values.read_number(sample.source, column.name).value
         given = next((f.name for f in reversed(flags) if _follows(sample, number, f)), None)
@@ -44,7 +47,12 @@ def tasks_of_columns(
             tasks.append(Task(column=column.name, kind="graded", given=given))
         elif column in (*named, *unwanted) and column.is_named(words.COUNT):
             tasks.append(Task(column=column.name, kind="binary", threshold=1))
-        elif given or (column in named and column.mentions(f"{words.AMOUNT}|{words.RATING}")):
+        elif given or (
+            column in named
+            and (
+                column.mentions(f"{words.AMOUNT}|{words.RATING}") or column.is_named(words.DURATION)
+            )
+        ):
             tasks.append(Task(column=column.name, kind="regression", given=given))
     return tasks
 
@@ -55,7 +63,7 @@ def tasks_of_events(events: Sample, kind: Column, amount: Column | None) -> list
     types = events.source.db.sql(f"""SELECT lower({kind.sql}), {amounts} FROM {events.source.table}
         WHERE {kind.sql} IS NOT NULL GROUP BY 1
         ORDER BY count(*) DESC, 1 LIMIT {MOST_EVENT_TYPES}""").fetchall()
-    types = [(name, count) for name, count in types if not re.fullmatch(words.SHOWING, name)]
+    types = [(name, count) for name, count in types if not words.is_showing(name)]
     return [Task(column=name, kind="binary") for name, _ in types] + [
         Task(column=name, kind="regression", given=name) for name, count in types if count > 1
     ]
@@ -74,6 +82,24 @@ def name_tasks(tasks: Iterable[Task]) -> dict[str, Task]:
         if task.kind == "binary":
             binary[task.column] = name
     return named
+
+
+def _is_named(sample: Sample, column: Column, roles: Roles | None) -> bool:
+    """A name such as `long_view` or `is_follow` counts only if the values vary by impression."""
+    if column.mentions(words.OUTCOME) or column.is_named(f"{words.OUTCOME}|{words.DURATION}"):
+        return not (roles and column.distinct > 2 and _is_constant(sample, column, roles))
+    is_wanted = column.is_flag and sign_of(column.name) > 0
+    return is_wanted and not (roles and _is_constant(sample, column, roles))
+
+
+def _is_moment(sample: Sample, column: Column) -> bool:
+    """As `clicked_at` is: there only where it happened."""
+    is_time = column.is_date or (column.is_epoch and column.mentions(words.TIME))
+    return is_time and column.filled < sample.rows and not column.mentions(words.LATEST)
+
+
+def _lacks_noes(sample: Sample, flag: Column) -> bool:
+    return flag.filled < sample.rows and not sample.source.count(f"as_flag({flag.sql}) = 0")
 
 
 def _is_constant(sample: Sample, column: Column, roles: Roles) -> bool:

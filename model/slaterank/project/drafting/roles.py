@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from slaterank.config.data import Columns
+from slaterank.config.limits import MAX_SLATE_ITEMS
 from slaterank.ingest.files import values
 from slaterank.ingest.files.lists import unfold_slates
 from slaterank.project.drafting import words
@@ -46,14 +47,27 @@ def only(candidates: Iterable[Column]) -> Column | None:
 def find_id(logs: Sample, pattern: str, table: Sample | None) -> Column | None:
     """By its name, or as the one column of the logs that is the key of the side's table."""
     candidates = [c for c in logs.columns if c.distinct > 1 and not (c.is_date or c.is_flag)]
-    named = [c for c in logs.columns if c.is_named(pattern)]
+    named = [c for c in logs.columns if c.filled and c.is_named(pattern)]
     keys = {c.name for c in table.columns if c.distinct == table.rows} if table else set()
+    ids = [c for c in named if c.mentions("ids?|userid")]
     return (
         only(named)
-        or only(c for c in named if c.mentions("ids?") and not c.is_named(words.ANONYMOUS))
-        or only(c for c in named if c.mentions("ids?"))
+        or only(c for c in ids if not c.is_named(words.ANONYMOUS))
+        or only(ids)
+        or only(c for c in ids if c.is_named(words.FIRST_CHOICE))
         or only(c for c in named or candidates if c.name in keys)
     )
+
+
+def counterpart(table: Sample, logged: Column | None, pattern: str) -> Column | None:
+    """The column that has the logs' name, unless another such is filled more often."""
+    found = table.named(logged.name if logged else None)
+    if found and found.filled == table.rows:
+        return found
+    others = (c for c in table.columns if c != found and c.filled and c.is_named(pattern))
+    if pattern == words.ITEM and (other := only(c for c in others if c.mentions("ids?"))):
+        return other
+    return found or find_id(table, pattern, None)
 
 
 def find_time(sample: Sample) -> Column | None:
@@ -67,21 +81,26 @@ def find_time(sample: Sample) -> Column | None:
     return (
         only(times)
         or only(c for c in times if c.is_named(words.SHOWN))
-        or only(c for c in times if c.is_named("time|timestamp|ts|datetime"))
+        or only(c for c in times if c.is_named("time|timestamp|ts|datetime|derivedtstamp"))
         or (None if times else only(c for c in sample.columns if c.is_named(words.SHOWN)))
     )
 
 
 def find_roles(logs: Sample, known: Roles, declared: Columns, unfolded: bool) -> Roles:
     """Add the session, the slate, the position and the weight."""
-    spare = [c for c in logs.columns if c not in (known.user, known.item, known.time)]
+    spare = [c for c in logs.columns if c.filled and c not in (known.user, known.item, known.time)]
     session = logs.named(declared.session) or only(c for c in spare if c.is_named(words.SESSION))
     if _has_visitors(logs, known):
-        session = session or only(c for c in spare if c.is_named(words.ANONYMOUS))
+        anonymous = [c for c in spare if c.is_named(words.ANONYMOUS)]
+        session = (
+            session
+            or only(anonymous)
+            or only(c for c in anonymous if c.is_named(words.FIRST_CHOICE))
+        )
     known, spare = replace(known, session=session), [c for c in spare if c != session]
     slate = logs.named(declared.slate) or _find_slate(logs, known, spare, unfolded)
     known = replace(known, slate=slate)
-    position = only(c for c in spare if c.is_number and c.is_named(words.POSITION))
+    position = _find_position(logs, known, [c for c in spare if c.is_number and c != slate])
     weight = only(c for c in spare if c.is_number and c.is_named(words.WEIGHT))
     return replace(
         known,
@@ -107,21 +126,31 @@ def may_be_user(logs: Sample, known: Roles, column: Column) -> bool:
 
 def unfold_if_listed(logs: Sample, item: Column) -> bool:
     """If each row lists a slate's items, make the sample one of impressions."""
-    items = values.read_list(logs.source, item.name).value
-    if logs.value(f"avg((len({items}) > 1)::INT)") < 0.5 and not item.is_bracketed:
-        return False
+    several = logs.value(f"avg((len({values.read_list(logs.source, item.name).value}) > 1)::INT)")
+    if is_listed := several >= 0.5 or (
+        item.is_bracketed and bool(several or logs.source.first(item.name)[0] == "[")
+    ):
+        unfold(logs, item)
+    return is_listed
+
+
+def unfold(logs: Sample, item: Column) -> None:
+    items, outer = values.read_list(logs.source, item.name).value, item.name.rpartition(".")[0]
+    has_several = logs.source.count(f"len({items}) > 1")
     parallel, flags = set(), set()
     for column in logs.columns:
         cells = values.read_list(logs.source, column.name).value
-        if logs.mostly(f"len({cells}) = len({items})", f"len({cells}) > 0 AND len({items}) > 1"):
+        is_field = outer and column.name.startswith(f"{outer}.") and column.is_bracketed
+        aligned = f"len({cells}) = len({items})", f"len({cells}) > 0 AND len({items}) > 1"
+        if is_field or logs.mostly(*aligned):
             parallel.add(column.name)
         elif (column.mentions(words.ACTION) or not column.is_number) and logs.mostly(
             f"list_has_all({items}, {cells})", f"len({cells}) > 0"
         ):
             flags.add(column.name)
     unfold_slates(logs.source, item.name, (parallel | flags) - {item.name}, flags)
+    logs.unfolded = parallel if has_several else set()
     logs.describe()
-    return True
 
 
 def _find_slate(logs: Sample, known: Roles, spare: list[Column], unfolded: bool) -> Column | None:
@@ -129,11 +158,32 @@ def _find_slate(logs: Sample, known: Roles, spare: list[Column], unfolded: bool)
     slate = (
         only(c for c in slates if c.is_named(words.SLATE))
         or (None if unfolded else max(slates, key=lambda c: c.distinct, default=None))
-        or only(c for c in spare if c.is_named(words.SLATE) and _is_id(logs, c))
+        or only(c for c in spare if c.is_named(words.SLATE) and _is_id(logs, known, c))
     )
     if slate or not (known.session and known.slate_keys) or logs.repeats(known.slate_keys):
         return slate
     return known.session if _groups_rows(logs, known, known.session) else None  # it is a page view
+
+
+def _find_position(logs: Sample, known: Roles, numbers: list[Column]) -> Column | None:
+    """By its name if it holds small whole numbers, or else as what counts each slate's rows."""
+
+    def counts_rows(column: Column) -> bool:
+        number = f"as_number({column.sql})"
+        slates = f"""SELECT min({number}) IN (0, 1) AND count(DISTINCT {number}) = count(*)
+            AND max({number}) - min({number}) < count(*) AS counts
+            FROM {logs.source.table} GROUP BY {known.slate_keys} HAVING count(*) > 2"""
+        [(share,)] = logs.source.db.sql(f"SELECT avg(counts::INT) FROM ({slates})").fetchall()
+        return bool(share and share >= MOSTLY) and not column.mentions(words.OUTCOME)
+
+    small = [
+        c
+        for c in numbers
+        if not c.is_fractional
+        and logs.mostly(f"as_number({c.sql}) <= {MAX_SLATE_ITEMS}", f"NOT is_blank({c.sql})")
+    ]
+    named = [c for c in small if c.is_named(words.POSITION)]
+    return only(named) or only(filter(counts_rows, named or small) if known.slate_keys else ())
 
 
 def _has_visitors(logs: Sample, known: Roles) -> bool:
@@ -154,9 +204,13 @@ def _is_visit(logs: Sample, known: Roles, column: Column) -> bool:
     )
 
 
-def _is_id(logs: Sample, column: Column) -> bool:
-    """Many values, and several rows to each: neither a page number nor a row number."""
-    is_key = column.mentions("id|uuid|key|view|slate")
+def _is_id(logs: Sample, known: Roles, column: Column) -> bool:
+    """Many values, and several rows to each: neither a page number, a row number nor a shelf."""
+    is_key = column.mentions("id|uuid|key|view|slate") and column.filled > 0.9 * logs.rows
+    if known.person and logs.group_size(column.sql) > SEVERAL * logs.group_size(
+        f"{column.sql}, {known.person}"
+    ):
+        return False
     return is_key and logs.repeats(column.sql) and logs.group_size(column.sql) <= USUAL_SLATE_ITEMS
 
 

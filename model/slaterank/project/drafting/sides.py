@@ -30,19 +30,27 @@ class Evidence:
         """None where neither the name nor the values tell a candidate's feature from an outcome."""
         logs, roles, keys = self.logs, self.roles, self.roles.slate_keys
         if column.distinct < 2 and column.filled in (0, logs.rows):
-            return LeftOut("it never varies")
-        if roles.item and logs.is_steady(column, roles.item.sql) and self._lasts(column, "item"):
+            return LeftOut("it never varies" if column.filled else "it is empty")
+        of_item = roles.item and logs.is_steady(column, roles.item.sql, keys)
+        if of_item and self._lasts(column, "item"):
             return "item"
         if self._is_clock(column):
             return LeftOut("it repeats the time, whose hour and weekday the model has")
         if self._is_of_user(column) and self._lasts(column, "user"):
             return "user"
         is_lone = not (keys and logs.repeats(keys))
-        if self._is_named_as_context(column) if is_lone else logs.is_steady(column, keys or ""):
+        of_slate = keys and logs.is_steady(column, keys, roles.item.sql if roles.item else None)
+        if of_slate or (is_lone and self._is_named_as_context(column)):
             if self._telling(column, None if is_lone else keys) > GIVES_AWAY:
                 return LeftOut("it tells whether the slate had an outcome")
             return "context"
         return self._as_candidate(column)
+
+    def may_belong_to(self, column: Column) -> list[Side]:
+        """Those whose rows all agree on it, though too few of them repeat to be sure."""
+        owners: dict[Side, Column | None] = {"user": self.roles.user, "item": self.roles.item}
+        found = {side: self.logs.steadiness(column, key.sql) for side, key in owners.items() if key}
+        return [side for side, (same, groups) in found.items() if same == 1 or not groups]
 
     def _as_candidate(self, column: Column) -> Side | LeftOut | None:
         """Values can show that a column is an outcome. Only its name can say that it is none."""
@@ -90,7 +98,7 @@ class Evidence:
         source.db.execute(f"""CREATE OR REPLACE TABLE rows AS SELECT hash({keys}) AS slate_id,
             {getattr(self.roles, side).sql} AS {side}_id, {self._shown_at} AS shown_at,
             {self._value(column)} AS value FROM {source.table}""")
-        trial = Source(source.db, Findings(source.findings.root, source.findings.form), "rows")
+        trial = Source(source.db, Findings(source.findings.root), "rows", source.form)
         trial.paths = source.paths
         stored = "DOUBLE" if column.is_number else "VARCHAR"
         check_lasting(trial, side, Feature(column.name, "value", "category"), stored)

@@ -27,6 +27,8 @@ def weigh_tasks(sheet: Sheet) -> None:
     signs = {name: _sign(sheet, task) for name, task in sheet.tasks.items()}
     sheet.tasks = {name: sheet.tasks[name] for name in sorted(signs, key=lambda n: -signs[n])}
     for name, task in sheet.tasks.items():
+        if task.empty == 0:
+            sheet.remarks.append(f"`tasks.{name}.empty` is 0: the column is only ever yes or empty")
         if signs[name] > 0 and (not task.given or signs[task.given] >= 0):
             continue
         key, weight = f"`tasks.{name}.score_weight`", 0
@@ -44,9 +46,13 @@ def weigh_tasks(sheet: Sheet) -> None:
 
 
 def _sign(sheet: Sheet, task: Task) -> int:
-    if task.column == words.ANY_EVENT and "events" in sheet.patterns:
+    if task.column.removeprefix("any_") == words.ANY_EVENT and "events" in sheet.patterns:
         return sign_of(Path(sheet.patterns["events"]).name)
     sign = sign_of(task.column)
     is_level = task.kind != "binary" or task.threshold is not None
     rated = any(re.fullmatch(words.RATING, word) for word in words.of(task.column))
-    return sign or int(is_level and rated)  # a high rating is wanted; to be rated may not be
+    return (
+        sign
+        or int(bool(re.fullmatch(words.DURATION, "".join(words.of(task.column)))))
+        or int(is_level and rated)
+    )  # a high rating is wanted; to be rated may not be

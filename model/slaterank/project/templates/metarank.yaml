@@ -1,4 +1,4 @@
-# Event files in Metarank's format. The item features below are those of RankLens.
+# Event files in Metarank's format. `init` drafts the features and tasks from their fields.
 # Every key is described in slaterank's docs/params.md.
 
 data:
@@ -7,24 +7,14 @@ data:
 
 features:                    # kinds: category, categories, number, text, vector, time
   user: {}
-  item:
-    genres: categories
-    tags: categories
-    actors: categories
-    director: category
-    popularity: number
-    vote_avg: number
-    vote_cnt: number
-    budget: number
-    runtime: number
-    release_date: number
+  item: {}
   context: {}
 
 tasks:                       # `column` is the type of interaction
   click: {column: click, kind: binary}
 
 split:
-  by: slate                  # RankLens spans 20 minutes; split a log of days by `time`
+  by: time
 
 model:
   method: sar_plus           # baseline, pfd, sar or sar_plus

@@ -60,7 +60,9 @@ def link_backbone(project: Project, name: str = "") -> None:
     module, spec = name.partition(":")[0] if ":" in name else name.rpartition(".")[0], None
     with suppress(ImportError):
         spec = importlib.util.find_spec(module) if module else None
-    target = Path(spec.origin) if spec and spec.origin else PACKAGE / "py.typed"
+    target = (
+        Path(spec.origin) if spec and spec.origin else PACKAGE / "errors.py"
+    )  # any that is not empty
     if name or not (project.state / "backbone").exists():
         _link(project.state / "backbone", target)
 
