@@ -79,11 +79,15 @@ def read_parts(db: Connection, paths: Iterable[Path], form: Dialect) -> Iterator
 
 def batches(db: Connection, rows: Iterator[Row], width: int = 1) -> Iterator[str]:
     """A relation of `line` and `cells` for each few rows. There is at least one."""
-    size, some = min(PART_ROWS, PART_CELLS // width), None
-    while some is None or len(some) == size:
-        some = list(islice(rows, size))
-        cells = pa.array([cells for _, cells in some], pa.list_(pa.string()))
-        db.register("_part", pa.table({"line": [line for line, _ in some], "cells": cells}))
+    size, more = min(PART_ROWS, PART_CELLS // width), True
+    while more:
+        lines, ends, flat = [], [0], []  # a list for each row would keep the collector busy
+        for line, cells in islice(rows, size):
+            lines.append(line)
+            flat += cells
+            ends.append(len(flat))
+        lists, more = pa.ListArray.from_arrays(ends, pa.array(flat, "str")), len(lines) == size
+        db.register("_part", pa.table({"line": pa.array(lines, "int64"), "cells": lists}))
         yield "_part"
 
 
