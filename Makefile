@@ -20,7 +20,7 @@ check: lint  ## lint, and the quick tests
 	$(BIN)/pytest $(TWO) -m "not slow"
 
 test: lint .venv/has-spark  ## lint, and all tests
-	@sh scripts/install-servers.sh postgresql
+	@sh scripts/install-servers.sh tests
 	$(BIN)/pytest $(TWO) -m "not soak"
 
 soak: setup .venv/has-spark  ## the longest tests: fuzzing, kills and restarts

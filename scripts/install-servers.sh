@@ -1,17 +1,18 @@
 #!/bin/sh
 # Makes sure of Java 17 or newer, for TorchServe, and of redis-server: from PATH, else from apt,
 # Homebrew or conda-forge. Those that land outside PATH are linked into .venv/bin.
-# With the argument `postgresql` it provides that instead, which only the tests need.
+# With the argument `tests` it provides what only they need instead: PostgreSQL and Prometheus.
 set -u
 
 has() { command -v "$1" >/dev/null; }
 has_redis() { has redis-server; }
+has_prometheus() { has prometheus; }
 has_postgresql() { has initdb || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1; }
 has_java() { java --version 2>/dev/null | grep -Eq '^[a-z]+ (1[7-9]|[2-9][0-9])'; }
 
 # Installs the first of the packages that this release has: Debian 13 has Java 21 and no 17.
 from_apt() {
-    has apt-get || return
+    has apt-get && [ -n "$1" ] || return
     [ "$(id -u)" = 0 ] && root="" || root=sudo
     $root apt-get update -qq || return
     for package in $1; do
@@ -47,8 +48,9 @@ END
     exit 1
 }
 
-if [ "${1:-}" = postgresql ]; then
+if [ "${1:-}" = tests ]; then
     provide has_postgresql initdb postgresql postgresql@17 postgresql
+    provide has_prometheus prometheus "" prometheus prometheus
 else
     provide has_java java "openjdk-17-jre-headless openjdk-21-jre-headless" openjdk@17 openjdk=17
     provide has_redis redis-server redis-server redis redis-server

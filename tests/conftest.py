@@ -19,7 +19,7 @@ from slaterank.project.presets import preset_text, replace_keys
 from slaterank.project.scaffold import create_project
 from slaterank.serving.processes import require_free
 
-pytest_plugins = ["tests.sites", "tests.small_logs"]
+pytest_plugins = ["tests.sites", "tests.small_logs", "tests.planted"]
 
 TINY = {"data.news.users": 150, "model.epochs": 2, "model.hidden": [32, 16], "tune.trials": 0}
 
@@ -43,7 +43,8 @@ def make_project(tmp_path_factory):
     """
 
     def make(until="package", **settings):
-        text = replace_keys(preset_text("news"), TINY | settings)
+        tiny = {k: v for k, v in TINY.items() if k.partition(".")[0] not in settings}
+        text = replace_keys(preset_text("news"), tiny | settings)
         project = create_project(tmp_path_factory.mktemp("project"), text)
         stages = list(Stage)
         for stage in stages[: stages.index(until) + 1] if until else []:

@@ -13,9 +13,16 @@ import psutil
 import pytest
 import urllib3
 
+from slaterank.config import load_params
+from slaterank.config.model import Model
 from slaterank.folder import Project
+from slaterank.pipeline.stages import Stage
 from slaterank.serving.service import sample_request
 from slaterank.serving.state import State
+from slaterank.training.checkpoint import Checkpoint
+from slaterank.training.dataset import Dataset
+from slaterank.training.export import export
+from slaterank.training.objectives import new_objective
 
 COMMAND = [sys.executable, "-m", "slaterank"]
 HTTP = urllib3.PoolManager(maxsize=8)
@@ -58,7 +65,7 @@ class Site:
             command, cwd=self.project.root, env=self.env, stdout=subprocess.PIPE, text=True
         )
         assert "is ready" in self.process.stdout.readline()
-        self.token = self.torchserve.key("inference")
+        self.token = self.env.get("SLATERANK_TOKEN") or self.torchserve.key("inference")
 
     def stop(self):
         self.process.terminate()
@@ -162,3 +169,16 @@ def service(built_project, tmp_path_factory, ten_ports):
     site.start()
     yield site
     site.stop()
+
+
+@pytest.fixture(scope="session")
+def successor(make_project):
+    """A model that scores all items alike. It drops a feature, and changes the kind of another."""
+    changes = {"features.context": {"device": "category"}, "features.user.tenure_days": "category"}
+    project = make_project(until="dataset", **changes)
+    params, encoder = load_params(project.params_file), Dataset.load(project.encoded).encoder
+    objective = new_objective(encoder.layout, Model(method="baseline", backbone="fm")).eval()
+    objective.network.heads.slope.zero_()
+    export(Checkpoint(encoder, objective), None, params.as_schema, project.saved_model)
+    Stage.PACKAGE.run(project, params)
+    return project

@@ -28,6 +28,7 @@ RECENT_ITEMS: Final = "recent_items"  # oldest first
 RECENT_CATEGORIES: Final = "recent_categories"  # a name that format 1 took
 EVENTS: Final = "history__events"  # a user's last impressions, packed
 COUNTED_AT: Final = "counters__at"  # the time, in seconds, to which an item's counters have faded
+RETIRED: Final = "catalogue__retired"
 GROUP: Final = "~group:"  # starts the key of the counters of all items that share a value
 SLATE_ITEMS: Final = "slate_items"
 SLATE_CATEGORIES: Final = "slate_categories"

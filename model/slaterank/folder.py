@@ -80,6 +80,11 @@ class Project:
         """The ids of the slates that have feedback."""
         return self.stage("ingest") / "fed_slates.parquet"
 
+    @property
+    def posted(self) -> Path:
+        """The side, the id and the time of each row of the profiles that was posted."""
+        return self.stage("ingest") / "posted.parquet"
+
     def profiles(self, side: str) -> Path:
         """The attributes of users or of items."""
         return self.stage("ingest") / f"{side}s.parquet"

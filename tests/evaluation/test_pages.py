@@ -19,6 +19,7 @@ from slaterank.evaluation.pages.report import Report, findings, write_report
 from slaterank.evaluation.pages.study import write_study
 from slaterank.evaluation.records import Arm, Rivals, Sensitivity, SlateDiagnosis
 from slaterank.evaluation.scores import Segment, TaskScores
+from slaterank.evaluation.worth import Worth
 from slaterank.ingest.checks.records import Check, DataSummary, Example, Note, SplitSummary
 from slaterank.metrics import calibration
 from slaterank.training.records import Epoch, Trial
@@ -83,6 +84,7 @@ def report():
         ),
         exposure={"item": Exposure(np.array([1, 1]), np.array([0, 2]))},
         drift=Drift(NOW, [Shift(HOSTILE, "user", HOSTILE, "1", "2", near(0.3))]),
+        worth=[Worth(HOSTILE, "item", near(0.03))],
     )
 
 

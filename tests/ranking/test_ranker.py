@@ -77,12 +77,12 @@ def test_items_come_best_first_with_a_prediction_for_each_task(ranker, user, ite
 
 
 def test_unknown_users_and_items_get_finite_scores(ranker, items):
-    before = ranker.counts.copy()
+    before = ranker.scorer.counts.copy()
     ranking = ranker.rank("nobody", ["nothing", items[0]])
     assert set(scores(ranking)) == {"nothing", items[0]}
     assert all(map(math.isfinite, scores(ranking).values()))
     assert not ranking.degraded
-    assert ranker.counts - before == {"unknown_users": 1, "unknown_items": 1}
+    assert ranker.scorer.counts - before == {"unknown_users": 1, "unknown_items": 1}
 
 
 def test_an_item_that_training_never_saw_is_scored_by_its_attributes(ranker, catalogue):
@@ -130,7 +130,7 @@ def test_top_k_is_cut_to_the_candidates(ranker, user, items, candidates, top_k, 
 
 def test_without_candidates_the_catalogue_is_ranked_in_pieces(ranker, user, items, monkeypatch):
     whole = scores(ranker.rank(user, items, top_k=len(items)))
-    monkeypatch.setattr(ranker_module, "PREDICT_ROWS", 7)
+    monkeypatch.setattr("slaterank.ranking.scorer.PREDICT_ROWS", 7)
     assert scores(ranker.rank(user, top_k=len(items))) == pytest.approx(whole, abs=1e-6)
 
 

@@ -69,6 +69,6 @@ def test_postgresql_is_installed_only_when_asked_for(tmp_path):
     programs["java"] = "echo openjdk 21.0.1"
     assert run("install-servers.sh", tmp_path, programs).returncode == 0
     assert not (tmp_path / "installed").exists()
-    command = ["/bin/sh", SCRIPTS / "install-servers.sh", "postgresql"]
+    command = ["/bin/sh", SCRIPTS / "install-servers.sh", "tests"]
     subprocess.run(command, cwd=tmp_path, env={"PATH": tmp_path}, capture_output=True)
     assert (tmp_path / "installed").read_text() == "postgresql\n"

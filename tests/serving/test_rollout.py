@@ -9,15 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from slaterank.config import load_params
-from slaterank.config.model import Model
-from slaterank.pipeline.stages import Stage
 from slaterank.ranking.loading import load_archive
 from slaterank.serving.torchserve.archive import build_archive
-from slaterank.training.checkpoint import Checkpoint
-from slaterank.training.dataset import Dataset
-from slaterank.training.export import export
-from slaterank.training.objectives import new_objective
 
 pytestmark = pytest.mark.slow
 
@@ -52,19 +45,6 @@ def plain(site, redis_url, tmp_path_factory):
         frontend = psutil.Process(int((scratch / ".model_server.pid").read_text()))
         for process in [*frontend.children(recursive=True), frontend]:
             process.kill()
-
-
-@pytest.fixture(scope="module")
-def successor(make_project):
-    """A model that scores all items alike. It drops a feature, and changes the kind of another."""
-    changes = {"features.context": {"device": "category"}, "features.user.tenure_days": "category"}
-    project = make_project(until="dataset", **changes)
-    params, encoder = load_params(project.params_file), Dataset.load(project.encoded).encoder
-    objective = new_objective(encoder.layout, Model(method="baseline", backbone="fm")).eval()
-    objective.network.heads.slope.zero_()
-    export(Checkpoint(encoder, objective), None, params.as_schema, project.saved_model)
-    Stage.PACKAGE.run(project, params)
-    return project
 
 
 def take_outputs(project, source):

@@ -21,7 +21,7 @@ from slaterank.store.feedback import log as feedback_log
 from slaterank.store.feedback.database import SQLite
 from slaterank.store.feedback.live import FeedbackUnavailableError, LiveFeedback
 from slaterank.store.feedback.log import FeedbackLog
-from slaterank.store.feedback.messages import Receipt
+from slaterank.store.feedback.messages import Acknowledgement
 from slaterank.store.feedback.reports import Report, Row, reports_of
 from slaterank.store.in_memory import SnapshotFeatures
 from slaterank.store.redis.rows import ViewRows
@@ -72,7 +72,7 @@ def live(project, redis_url, online):
 
 @on_either_log
 def test_a_click_after_its_impression_is_in_redis_when_acknowledged(live, online, plain):
-    assert live.post(shown(1, "u", ["b", 7])) == Receipt(received=2, new=2, applied=True)
+    assert live.post(shown(1, "u", ["b", 7])) == Acknowledgement(received=2, new=2, applied=True)
     assert online.user("u")["recent_click"] == [0, 0, 0]
     live.post(outcome("1", "u", "7", click=True, watch=12))
     user = plain(online.user("u"))
@@ -84,7 +84,7 @@ def test_a_click_after_its_impression_is_in_redis_when_acknowledged(live, online
 def test_a_bad_body_leaves_those_posted_with_it_unharmed(live, online):
     bodies = [shown("s", "u", ["c"], context={"dropped": 1}), b"[]", shown("t", "v", ["d"])]
     first, bad, last = live.post_together(bodies, retired={"context.dropped"})
-    assert first == last == Receipt(received=1, new=1, applied=True)
+    assert first == last == Acknowledgement(received=1, new=1, applied=True)
     assert bad.status == 400
     assert [online.user(user)["recent_items"][-1] for user in "uv"] == ["c", "d"]
 
@@ -94,7 +94,7 @@ def test_a_repeat_counts_once_and_leaves_the_log_as_it_is(project, live, online,
     body = shown("s", "new", ["a"], logs.at(5), context={"device": "tv"})
     live.post(body)
     files = {file: file.read_bytes() for file in project.feedback.iterdir()}
-    assert live.post(body) == Receipt(received=1, new=0, applied=True)
+    assert live.post(body) == Acknowledgement(received=1, new=0, applied=True)
     assert {file: file.read_bytes() for file in project.feedback.iterdir()} == files
     assert online.user("new")["user_impressions"] == 1
     assert ingested(logs, project, "device") == ["tv", "phone", "phone"]
@@ -192,7 +192,7 @@ def test_posts_that_wait_together_share_one_commit(live, monkeypatch):
 
     monkeypatch.setattr(SQLite, "session", counted)
     receipts = live.post_together([shown(n, f"user {n}", ["a"]) for n in range(64)])
-    assert receipts == [Receipt(received=1, new=1, applied=True)] * 64
+    assert receipts == [Acknowledgement(received=1, new=1, applied=True)] * 64
     assert sum(commits) == 1
 
 
@@ -238,7 +238,9 @@ def test_a_long_backlog_is_left_to_the_background_and_read_in_pages(
     monkeypatch.setattr(feedback_log, "PAGE_BYTES", 1000)
     monkeypatch.setattr(item_updates, "MOST_TALLIED", 1)
     live.store(Report(str(n), "u", [Row("a", 0)]) for n in range(50))
-    assert live.post(outcome("0", "u", "a", click=1)) == Receipt(received=1, new=1, applied=False)
+    assert live.post(outcome("0", "u", "a", click=1)) == Acknowledgement(
+        received=1, new=1, applied=False
+    )
     assert live.post(shown("t", "other", ["b"])).applied
     assert live.condition()["backlog"] == 52
     assert live.catch_up(items_now=True)
@@ -307,7 +309,9 @@ def test_a_post_after_many_repeats_is_applied(clock, live, online):
 
 def test_what_was_stored_without_redis_is_applied_later(project, live, online, free_port):
     with LiveFeedback(project, f"redis://127.0.0.1:{free_port()}") as cut_off:
-        assert cut_off.post(shown("s", "u", ["c"])) == Receipt(received=1, new=1, applied=False)
+        assert cut_off.post(shown("s", "u", ["c"])) == Acknowledgement(
+            received=1, new=1, applied=False
+        )
         assert not cut_off.catch_up()
     assert online.user("u")["user_impressions"] == 2
     live.catch_up()

@@ -1,6 +1,7 @@
 """The commands that start, ask and steer the service."""
 
 import json
+import os
 import shlex
 import signal
 import sys
@@ -29,6 +30,10 @@ def serve(
     port: Annotated[
         int, typer.Option(min=1, max=65526, help="The first of the ten ports that it takes.")
     ] = 8080,
+    host: Annotated[
+        str | None,
+        typer.Option(help="The address to listen on, such as 0.0.0.0. [default: loopback]"),
+    ] = None,
     once: Annotated[
         bool, typer.Option("--once", help="Print one user's ranking, then stop.")
     ] = False,
@@ -37,6 +42,7 @@ def serve(
 
     A new archive in dist/ takes its place if it passes the checks of `deploy`.
     With SLATERANK_REDIS_URL set, that Redis is used and none is started.
+    With SLATERANK_TOKEN set, that is the key. On SIGTERM it first finishes its requests.
     """
     from slaterank.config import load_serve
     from slaterank.serving.service import run_service, sample_request
@@ -45,10 +51,10 @@ def serve(
     settings = load_serve(project.params_file)
     _unwind_on_signals(0)
     typer.echo("Starting the service...", err=True)
-    with run_service(project, settings, port) as service:
+    with run_service(project, settings, port, host) as service:
         for note in service.notes:
             typer.echo(note, err=True)
-        address = f"{service.torchserve.addresses.inference}/predictions/slaterank"
+        address = f"{service.address}/predictions/slaterank"
         typer.echo(f"Version {service.version} is ready at {address}")
         request = sample_request(project)
         if once:
@@ -56,8 +62,12 @@ def serve(
             _print_ranking(service.torchserve.predict(request))
             return
         typer.echo(f"Try, in another terminal: slaterank rank {shlex.quote(request['user_id'])}")
-        for event in service.supervisor.watch():
-            typer.echo(event, err=True)
+        signal.signal(signal.SIGTERM, _terminate)
+        try:
+            for event in service.supervisor.watch():
+                typer.echo(event, err=True)
+        except _Terminated:
+            service.drain()
 
 
 @app.command(epilog='Example: curl -H "Authorization: Bearer $(slaterank token)" ...')
@@ -67,10 +77,16 @@ def token(
     ] = False,
 ) -> None:
     """Print the token that requests to the service must carry."""
+    from slaterank.serving.state import TOKEN_VARIABLE
+
+    if fixed := os.environ.get(TOKEN_VARIABLE):
+        if rotate:
+            raise SlaterankError(f"{TOKEN_VARIABLE} fixes the key: change it, and start again.")
+        return typer.echo(fixed)
     torchserve = _state().torchserve()
     if rotate:
         torchserve.rotate_keys()
-    typer.echo(torchserve.key("inference"))
+    return typer.echo(torchserve.key("inference"))
 
 
 @app.command(epilog="""Example: slaterank rank u17 a b c --context '{"device": "phone"}'""")
@@ -88,15 +104,18 @@ def rank(
     max_per_category: Annotated[
         int | None, typer.Option(help="The most items of one category in that slate.")
     ] = None,
+    rules: Annotated[str, typer.Option(help="Rules and `weights`, as a JSON object.")] = "{}",
+    explain: Annotated[bool, typer.Option("--explain", help="Give each item's reasons.")] = False,
 ) -> None:
     """Ask the running service for a ranking, and print its answer as JSON."""
     request: dict[str, object] = {"user_id": user, "session_id": session, "time": time}
     request["item_ids"] = items or None
     try:
         request |= {"context": json.loads(context), "candidate": json.loads(candidate)}
-    except ValueError:
+        request |= {"explain": explain, **json.loads(rules)}
+    except (ValueError, TypeError):
         raise SlaterankError(
-            'Write --context and --candidate as JSON, such as {"device": "phone"}.'
+            'Write --context, --candidate and --rules as JSON, such as {"device": "phone"}.'
         ) from None
     request |= {"top_k": top_k, "slate_size": slate_size, "max_per_category": max_per_category}
     _print_ranking(_state().torchserve().predict(request))
@@ -133,14 +152,15 @@ def rollback() -> None:
 
 @app.command(epilog="Example: slaterank status || echo unwell")
 def status() -> None:
-    """Show the version, workers, feedback, Redis and features. Exit with 1 if any is unwell."""
+    """Show the service's parts and how the model fares. Exit with 1 if a part is unwell."""
     from slaterank.serving.health import examine
     from slaterank.serving.releases import Releases
 
     state = _state()
     torchserve, record = state.torchserve(STATUS_SECONDS), Releases(state.project).read()
     health = examine(torchserve, state.redis_url(), record, STATUS_SECONDS)
-    for name, value in [*health.facts.items(), *(("problem", p) for p in health.problems)]:
+    troubles = [("warning", w) for w in health.warnings] + [("problem", p) for p in health.problems]
+    for name, value in [*health.facts.items(), *troubles]:
         typer.echo(f"{name:<10}{value}")
     raise typer.Exit(1 if health.problems else 0)
 
@@ -161,14 +181,28 @@ def _rollout() -> Iterator["Rollout"]:
     _unwind_on_signals(1)
     traffic = Traffic(torchserve, worker_count(settings))
     with state.exclusively("deploy", BUSY), state.rolling_out():
-        yield Rollout(state.project, traffic, redis_url, settings.tolerance)
+        yield Rollout(state.project, traffic, redis_url, settings.tolerance, settings.default_rules)
         traffic.wait_for_workers(FEEDBACK)
+    for other in state.replicas():
+        if other != state:
+            other.wait_for(str(traffic.version))
+            typer.echo(f"The replica {other.replica or 'with no name'} has followed.")
 
 
 def _state() -> "State":
     from slaterank.serving.state import State
 
-    return State(Project(Path.cwd()))
+    state = State(Project(Path.cwd()))
+    return state if state.replica or state.is_serving else next(iter(state.replicas()), state)
+
+
+class _Terminated(BaseException):
+    pass
+
+
+def _terminate(*_: object) -> None:
+    _unwind_on_signals(0)  # a second one does not wait
+    raise _Terminated
 
 
 def _unwind_on_signals(code: int) -> None:

@@ -69,6 +69,8 @@ class Features(Section):
     """What is known of a request before ranking. It has one value per slate."""
     candidate: dict[str, Kind] = {}
     """What is known before ranking and differs for each item of a request, as a retrieval score."""
+    rules_only: dict[str, Kind] = {}
+    """Attributes of items that rules may use and the model does not, such as the stock."""
     history: History = History()
     min_count: PositiveInt = 2
     """A value with fewer training rows than this shares the row of unknown values."""
@@ -112,6 +114,8 @@ class Schema(Section):
         for name in self.tasks:
             if name in self.conditions(name):
                 raise ValueError(f"tasks.{name}.given leads back to {name}")
+        for name in self.features.item.keys() & self.features.rules_only.keys():
+            raise ValueError(f"rules can use features.item.{name}: remove it from rules_only")
         return self
 
     def conditions(self, name: str) -> list[str]:
@@ -130,13 +134,22 @@ class Schema(Section):
 
     @cached_property
     def attributes(self) -> dict[Side, list[Feature]]:
-        """The declared features. A name is stored as it is unless it is odd or already taken."""
+        """The features that the model reads."""
+        return {side: self._stored[side] for side in SIDES}
+
+    def profile(self, side: Side) -> list[Feature]:
+        """All that is kept of a side: for items, also what only rules use."""
+        return self._stored[side] + self._stored["rules_only"] * (side == "item")
+
+    @cached_property
+    def _stored(self) -> dict[str, list[Feature]]:
+        """A name is stored as it is unless it is odd or already taken."""
         taken = {*columns.KEYS, columns.SLATE_ITEMS, columns.SLATE_CATEGORIES}
         taken |= {*self.history_columns("user"), *self.history_columns("item")}
         taken |= {columns.RECENT_CATEGORIES}
         taken |= {columns.label(task) for task in self.tasks}
-        found: dict[Side, list[Feature]] = {side: [] for side in SIDES}
-        for side in SIDES:
+        found: dict[str, list[Feature]] = {side: [] for side in (*SIDES, "rules_only")}
+        for side in found:
             for name, kind in getattr(self.features, side).items():
                 column = "_".join(re.findall("[a-z0-9]+", name.lower())) or "feature"
                 while column in taken or column[0].isdigit():

@@ -1,7 +1,9 @@
 """The `serve` section. No DVC stage reads it."""
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+import msgspec
+from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
+from slaterank.config.rules import Rules
 from slaterank.config.section import Section
 
 
@@ -31,5 +33,21 @@ class Serve(Section):
     """How often each worker takes in new and changed items."""
     tolerance: NonNegativeFloat = 0.005
     """The share by which a new model may be worse than the live one, in any measure of the gate."""
+    drain_seconds: NonNegativeFloat = 10
+    """On SIGTERM, how long `serve` goes on answering while requests still come."""
+    rules: dict[str, JsonValue] = {}
+    """The defaults of a request's `filter`, `exclude_seen`, `boost` and `pin`."""
     torchserve: Addresses | None = None
     """A TorchServe that you run, for `deploy`, `rollback`, `status`, `token` and `rank`."""
+
+    @property
+    def default_rules(self) -> Rules:
+        return msgspec.convert(self.rules, Rules)
+
+    @field_validator("rules", mode="before")
+    @classmethod
+    def _are_rules(cls, rules: object) -> object:
+        """As JSON has them, in which an id is text and so is a date."""
+        written = msgspec.json.encode(rules or {})
+        msgspec.json.decode(written, type=Rules)
+        return msgspec.json.decode(written)

@@ -17,6 +17,7 @@ from slaterank.features.kinds import KINDS
 from slaterank.features.kinds.kind import Codes, Floats, Kind, Values
 from slaterank.features.layout import PADDING, CrossLayout, Layout, Outcome, SideLayout
 from slaterank.features.source import Row
+from slaterank.features.usual import Usual
 
 FILE = "encoder.json"
 SIDES = ("user", "item", "candidate")
@@ -91,6 +92,8 @@ class Encoder(msgspec.Struct, dict=True):
     outcomes: list[Outcome]
     crossed: dict[str, int] = {}  # the item attributes that history is compared by, and their keys
     crosses: CrossLayout | None = None
+    usual: list[Usual] = []
+    slate_items: int = 10  # how many the logs' slates have, on average
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -99,6 +102,7 @@ class Encoder(msgspec.Struct, dict=True):
         for side in SIDES:
             saved[side] = [msgspec.convert(field, kinds[field["kind"]]) for field in saved[side]]
         saved["outcomes"] = msgspec.convert(saved["outcomes"], list[Outcome])
+        saved["usual"] = msgspec.convert(saved.get("usual", []), list[Usual])
         return cls(**saved | {"crosses": msgspec.convert(saved.get("crosses"), CrossLayout | None)})
 
     def save(self, folder: Path) -> None:
@@ -125,6 +129,11 @@ class Encoder(msgspec.Struct, dict=True):
     def sizes(self) -> dict[str, int]:
         """How many floats each feature of a request has."""
         return {f.column: f.span.size for f in (*self.user, *self.candidate) if f.span}
+
+    def field(self, column: str) -> Kind:
+        """That of a declared feature."""
+        fields = *self.user[1:], *self.item[1:], *self.candidate
+        return next(field for field in fields if field.column == column)
 
     def items(self, table: pa.Table) -> Encoded:
         return self.sides["item"].of_table(table)

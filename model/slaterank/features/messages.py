@@ -13,6 +13,8 @@ from slaterank.features.kinds import KINDS
 MAX_BODY_BYTES = 4_000_000
 QUOTED_CHARACTERS = 400
 
+_KEYS = {"user": "attributes", "item": "attributes", "context": "context", "candidate": "candidate"}
+
 Id = Annotated[str, msgspec.Meta(max_length=MAX_ID_CHARACTERS)] | int
 Message = TypeVar("Message")
 
@@ -59,7 +61,7 @@ class FeatureReader:
     def __init__(
         self, schema: Schema, sizes: Mapping[str, int], retired: Collection[str] = ()
     ) -> None:
-        self._features = {side: {f.name: f for f in schema.attributes[side]} for side in SIDES}
+        self._features = {side: {f.name: f for f in schema.profile(side)} for side in SIDES}
         self._sizes, self._retired = sizes, retired
 
     def one(self, side: Side, sent: Mapping[str, Any], at: str = "") -> dict[str, Any]:
@@ -76,8 +78,9 @@ class FeatureReader:
                     found[feature.column] = KINDS[feature.kind].parse(values, size)
                 except ValueError as error:
                     reason = str(error).partition(" - at ")[0] if len(values) == 1 else error
-                    raise RequestError(f"`{at}{side}.{name}`: {reason}.") from None
+                    raise RequestError(f"`{at}{_KEYS[side]}.{name}`: {reason}.") from None
             elif f"{side}.{name}" not in self._retired:
-                known = ", ".join(features) or "none"
-                raise RequestError(f"`{at}{side}.{name}` is not a {side} feature; known: {known}.")
+                known, key = ", ".join(features) or "none", f"{at}{_KEYS[side]}.{name}"
+                a = "an" if side == "item" else "a"
+                raise RequestError(f"`{key}` is not {a} {side} feature; known: {known}.")
         return found

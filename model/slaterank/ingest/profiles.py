@@ -31,7 +31,7 @@ class Profile:
         if table not in intake.tables:
             return cls(intake, side, None)
         key, time = _key_and_time(intake, side)
-        source = intake.load(table, [key, time, *(f.name for f in intake.params.attributes[side])])
+        source = intake.load(table, [key, time, *(f.name for f in intake.params.profile(side))])
         source.expect_column(key, f"data.columns.{side}_key")
         if time:
             source.expect_column(time, f"data.columns.{side}_time")
@@ -44,7 +44,7 @@ class Profile:
     @property
     def tabled(self) -> list[Feature]:
         held = self.source.columns if self.source else {}
-        return [f for f in self.intake.params.attributes[self.side] if f.name in held]
+        return [f for f in self.intake.params.profile(self.side) if f.name in held]
 
     @property
     def logged(self) -> list[Feature]:
@@ -73,7 +73,26 @@ class Profile:
         source.check([Rule("an id has one row at a time", key, self.id, clashing, trouble)], table)
 
     def query(self) -> str:
-        """SQL for the profile, with a row for every id of the table `impressions`."""
+        """SQL for the profile. A posted value holds until a later post, or a file's later row."""
+        posts, filed = f"posted WHERE side = '{self.side}'", {*self.tabled, *self.logged}
+        if not self.intake.db.sql(f"FROM {posts} LIMIT 1").fetchall():
+            return f"{self._from_files()} ORDER BY 1, 2"
+        features, keys = self.intake.params.profile(self.side), f"{self.id}, {columns.STAMP}"
+        held = sent = latest = ""
+        for feature in features:
+            name, kind = f'"{feature.column}"', self.intake.kinds[feature.kind].stored
+            value = f"try_cast(attributes ->> '{feature.column}' AS {kind})"
+            held += f", {{'value': {name}}} AS {name}" if feature in filed else ""
+            sent += f", if(json_exists(attributes, '{feature.column}'), {{'value': {value}}}, NULL)"
+            sent += f" AS {name}"
+            latest += f", (last({name} IGNORE NULLS) OVER own).value AS {name}"
+        return f"""SELECT DISTINCT {keys} {latest} FROM (
+                SELECT {keys} {held} FROM ({self._from_files()}) UNION ALL BY NAME
+                SELECT id AS {self.id}, since AS {columns.STAMP} {sent} FROM {posts}
+            ) WINDOW own AS (PARTITION BY {self.id} ORDER BY {columns.STAMP}) ORDER BY 1, 2"""
+
+    def _from_files(self) -> str:
+        """With a row for every id of the table `impressions`."""
         timelines = {}
         if self.source:
             timelines["tabled"] = self._from_table()
@@ -85,10 +104,15 @@ class Profile:
         steps = [f"{name} AS ({sql})" for name, sql in timelines.items()]
         steps.append(f"stamps AS ({' UNION '.join([*stamped, unknown])})")
         joins = (f"ASOF LEFT JOIN {name} USING ({self.id}, {columns.STAMP})" for name in timelines)
-        attributes = _listed(self.intake.params.attributes[self.side])
+        attributes = "".join(
+            _listed([f])
+            if f in (*self.tabled, *self.logged)
+            else f', NULL::{self.intake.kinds[f.kind].stored} AS "{f.column}"'
+            for f in self.intake.params.profile(self.side)
+        )
         return f"""WITH {", ".join(steps)}
             SELECT stamps.{self.id}, stamps.{columns.STAMP} {attributes}
-            FROM stamps {" ".join(joins)} {self._remembered} ORDER BY 1, 2"""
+            FROM stamps {" ".join(joins)} {self._remembered}"""
 
     def note_gaps(self) -> None:
         if not (source := self.source):
@@ -100,6 +124,9 @@ class Profile:
             FROM {self._shown} LEFT JOIN (
                 SELECT {self.id}, min({columns.STAMP}) AS _since FROM {table} GROUP BY ALL
             ) USING ({self.id})""").fetchall()
+        for name in self.intake.params.features.rules_only if self.side == "item" else ():
+            unset = source.count(table=table) * (name not in source.columns)
+            findings.note(unset, f"items have no `{name}` in their table, and need it posted")
         findings.note(repeated, f"repeated rows of {table} were counted once")
         for count, gap in (missing, "is missing from its table"), (early, "has only later rows"):
             if count and self.tabled:

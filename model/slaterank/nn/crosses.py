@@ -94,6 +94,19 @@ class Crosses(nn.Module):
             for values, (center, scale) in zip((of_slate, of_item), scales, strict=True)
         ]
 
+    def columns_of(self, key: int | None, floats: slice) -> list[int]:
+        """Which of an item's numbers come of one of its keys, or of some of its floats."""
+        sums, trends, pulls = len(self.counts), len(HALF_LIVES_H), 2 * len(FADING_PER_HOUR)
+        by_key = [
+            n == key
+            for size in (sums, trends, trends)
+            for n in range(len(self.keys))
+            for _ in range(size)
+        ]
+        by_vector = [span.place == floats for span in self.vectors for _ in range(pulls)]
+        by_number = [floats.start == n for n in range(self.numbers.start, self.numbers.stop)]
+        return [n for n, is_so in enumerate([*by_key, *by_vector, *by_number]) if is_so]
+
     def _by_key(self, events: Tensor, past_slots: Tensor, slots: Tensor) -> list[Tensor]:
         """For the id and each grouping, the events that share it: [slates, items, sums]
 

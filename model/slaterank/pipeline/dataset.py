@@ -3,6 +3,7 @@
 from slaterank.config import Params
 from slaterank.features.encoder_fit import fit_encoder
 from slaterank.features.encoding import Encoder
+from slaterank.features.usual_fit import note_usual
 from slaterank.folder import Project
 from slaterank.store.join import join_training_set
 from slaterank.store.training_set import whole_dataset
@@ -15,4 +16,5 @@ def run(project: Project, params: Params) -> None:
         join_training_set(project, params)
         last = warm_start_folder(project, params.model)
         encoder = fit_encoder(project, params, Encoder.load(last) if last else None)
+        note_usual(project, params, encoder)
         write_dataset(project, params, encoder)

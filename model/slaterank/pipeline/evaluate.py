@@ -15,10 +15,12 @@ from slaterank.evaluation.pages.report import Report, write_report
 from slaterank.evaluation.records import Rivals
 from slaterank.evaluation.result_files import write_metrics, write_predictions
 from slaterank.evaluation.scores import score_task
+from slaterank.evaluation.worth import measure_worth
 from slaterank.features.kinds import category_of
 from slaterank.folder import Project
 from slaterank.ingest.checks.records import Check, DataSummary
 from slaterank.training.checkpoint import Checkpoint
+from slaterank.training.dataset import Dataset
 from slaterank.training.hardware import make_repeatable
 from slaterank.training.records import Epoch, Settings, Trial
 
@@ -57,5 +59,6 @@ def run(project: Project, params: Params) -> None:
         diagnosis=diagnose(project, twin.objective),
         exposure=exposure,
         drift=drift,
+        worth=measure_worth(twin, Dataset.load(project.encoded), params),
     )
     write_report(report, project.reports / "report.html")

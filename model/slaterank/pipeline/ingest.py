@@ -16,7 +16,7 @@ from slaterank.ingest.readers import open_data
 from slaterank.ingest.reports import pieces
 from slaterank.ingest.summary import summarise
 from slaterank.store.feedback.log import FeedbackLog
-from slaterank.store.feedback.tables import load_erased, load_feedback
+from slaterank.store.feedback.tables import load_changes, load_erased, load_feedback
 
 
 def run(project: Project, params: Params) -> None:
@@ -27,6 +27,7 @@ def run(project: Project, params: Params) -> None:
         console.print("Reading the logs")
         db, (profiles, events), log = intake.db, read_tables(intake), FeedbackLog(project)
         through = load_feedback(db, log, params)
+        load_changes(db, log, through)
         if events:
             account_for_strays(intake, events)
         load_erased(
@@ -45,6 +46,7 @@ def run(project: Project, params: Params) -> None:
             piece = f"SELECT * EXCLUDE (_piece) FROM {table} WHERE _piece = {{}} ORDER BY {order}"
             write_parquet((db.sql(piece.format(number)) for number in pieces(db)), path)
         tables = {
+            project.posted: "SELECT side, id, since FROM posted ORDER BY ALL",
             project.fed_slates: "SELECT DISTINCT slate_id FROM merged WHERE _fed ORDER BY 1",
             **{project.profiles(profile.side): profile.query() for profile in profiles},
         }

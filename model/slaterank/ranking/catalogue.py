@@ -9,11 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from slaterank.columns import GROUP, ITEM
+from slaterank.columns import GROUP, ITEM, RETIRED
 from slaterank.features.counters import COUNTERS, group_key
-from slaterank.features.encoding import values_of
+from slaterank.features.encoding import Encoded, values_of
 from slaterank.features.kinds import category_of
 from slaterank.features.past import Describer, Traits, aged
+from slaterank.ranking.attributes import Attributes
 from slaterank.ranking.model import Items, SavedModel
 
 UNKNOWN = 0
@@ -35,12 +36,14 @@ class Catalogue:
         self._slots = np.zeros((SLOTS, 2), np.intp)  # the hash and row of the last id to land there
         unknown = pa.table({ITEM: pa.nulls(1, pa.string())})
         self._describe = Describer(model.encoder)
-        self._states, self._traits = model.item_states(unknown), self._describe(unknown)
+        self._encoded, self._traits = model.encoder.items(unknown), self._describe(unknown)
+        self._states = model.item_states(self._encoded)
+        self.attributes, self.retired = Attributes(model.schema), np.zeros(1, bool)
+        self.attributes.values = self.attributes.read(unknown)
         self._counter_row: dict[str | None, int] = {None: 0}  # of items and of groups
         self._counters = np.zeros((1, len(COUNTERS)))
         self._counted_in = np.zeros((1, 1 + len(model.encoder.crossed)), np.int32)
         self.ids = [""]  # by row
-        self.categories: list[str | None] = [None]  # by row
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -68,6 +71,16 @@ class Catalogue:
         keys[:, 0] = id_keys
         return Items(states, keys, aged(counters, now))
 
+    def encoded(self, rows: Rows) -> Encoded:
+        with self._lock:
+            return Encoded._make(array.take(rows, 0) for array in self._encoded)
+
+    def categories(self, rows: Rows) -> list[str | None]:
+        """An item with several counts under its first."""
+        feature = category_of(self._model.schema)
+        cells = self.attributes.values[feature.column].take(rows) if feature else None
+        return [None] * len(rows) if cells is None else [cell[0] for cell in cells]
+
     def traits(self, rows: Rows, id_keys: Rows) -> Traits:
         """[1, rows, ...]"""
         with self._lock:
@@ -84,14 +97,12 @@ class Catalogue:
 
     def _write(self, items: pa.Table) -> None:
         ids = items[ITEM].to_pylist()
-        states, traits = self._model.item_states(items), self._describe(items)
+        encoded, traits = self._model.encoder.items(items), self._describe(items)
+        states, values = self._model.item_states(encoded), self.attributes.read(items)
         unseen = dict.fromkeys(item for item in ids if item not in self._rows)
         added = {item: row for row, item in enumerate(unseen, len(self.ids))}
         self.ids += added
-        self.categories += [None] * len(added)
         rows = [added.get(item) or self._rows[item] for item in ids]
-        for row, category in zip(rows, self._categories_of(items), strict=True):
-            self.categories[row] = category
         counted_in = [self._count(items)]
         for column in self._model.encoder.crossed:
             keys = (group_key(column, value) for value in _values(items, column))
@@ -99,9 +110,16 @@ class Catalogue:
         size, hashes = len(self.ids), _hashes(ids)
         self._states, self._counted_in = _grown(self._states, size), _grown(self._counted_in, size)
         self._traits = Traits._make(_grown(array, size) for array in self._traits)
+        self._encoded = Encoded._make(_grown(array, size) for array in self._encoded)
+        self.retired = _grown(self.retired, size)
+        kept = self.attributes.values = {
+            c: _grown(a, size) for c, a in self.attributes.values.items()
+        }
         with self._lock:
             self._states[rows], self._counted_in[rows] = states, np.transpose(counted_in)
-            for held, new in zip(self._traits, traits, strict=True):
+            self.retired[rows] = values_of(items, RETIRED).astype(bool)
+            arrays = *self._traits, *self._encoded, *kept.values()
+            for held, new in zip(arrays, (*traits, *encoded, *values.values()), strict=True):
                 held[rows] = new
             self._slots[hashes & (SLOTS - 1)] = np.column_stack([hashes, rows])
             self._rows.update(added)
@@ -118,12 +136,6 @@ class Catalogue:
         rows = [self._counter_row.setdefault(key, len(self._counter_row)) for key in keys]
         self._counters = _grown(self._counters, len(self._counter_row))
         return rows
-
-    def _categories_of(self, items: pa.Table) -> list[str | None]:
-        """An item with several categories counts under its first."""
-        feature = category_of(self._model.schema)
-        values = _values(items, feature.column if feature else "")
-        return [next(iter(v), None) if isinstance(v, list) else v for v in values]
 
 
 def _values(items: pa.Table, column: str) -> list[Any]:

@@ -4,6 +4,8 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from slaterank.config import load_serve
+from slaterank.config.rules import Rules
 from slaterank.errors import SlaterankError
 from slaterank.features.source import FeatureSource, FeaturesUnavailableError
 from slaterank.folder import Project
@@ -31,6 +33,12 @@ def load_archive(archive: Path, *, twin: bool = False) -> SavedModel:
 def load_parts(path: Path, redis_url: str | None) -> tuple[SavedModel, FeatureSource]:
     model = SavedModel.load(Project(path).saved_model) if path.is_dir() else load_archive(path)
     return model, _online(model, redis_url) if redis_url else _offline(path.resolve())
+
+
+def default_rules(path: Path) -> Rules | None:
+    """An archive has none."""
+    file = Project(path).params_file
+    return load_serve(file).default_rules if file.is_file() else None
 
 
 def _online(model: SavedModel, redis_url: str) -> FeatureSource:

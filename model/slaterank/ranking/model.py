@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from slaterank.columns import VISITOR
@@ -14,7 +13,7 @@ from slaterank.config.model import Rerank
 from slaterank.config.schema import Schema
 from slaterank.errors import SlaterankError
 from slaterank.features.builtin import Id
-from slaterank.features.encoding import Encoder
+from slaterank.features.encoding import Encoded, Encoder
 from slaterank.features.history import HistoryRules
 from slaterank.features.kinds.kind import Codes, Values
 from slaterank.features.past import Past, slots_of
@@ -84,9 +83,19 @@ class SavedModel:
         ids = self.encoder.user[0]
         return isinstance(ids, Id) and ids.was_logged(user_id)
 
-    def item_states(self, items: pa.Table) -> Floats:
-        """[items, width]: all that depends on the item alone. An absent column is unknown."""
-        return self._items(**self.encoder.items(items)._asdict())[0]
+    def item_states(self, items: Encoded) -> Floats:
+        """[items, width]: all that depends on the item alone."""
+        return self._items(**items._asdict())[0]
+
+    def scores(self, predicted: Predicted, weights: Mapping[str, float]) -> Floats:
+        """With other `weights` for some tasks. Each counts with the steps that lead to it."""
+        if not weights:
+            return predicted.scores
+        scores = np.zeros_like(predicted.scores)
+        for task, weight in {**self.score_weights, **weights}.items():
+            steps = [self.tasks.index(step) for step in (task, *self.schema.conditions(task))]
+            scores += np.float32(weight) * predicted.predictions[:, steps].prod(1)
+        return scores
 
     def predict(
         self, user: Row, past: Past, items: Items, candidates: Mapping[str, Values]

@@ -10,6 +10,8 @@ from datetime import timedelta
 from prometheus_client.parser import text_string_to_metric_families
 
 from slaterank.errors import SlaterankError
+from slaterank.evaluation.numbers import fixed
+from slaterank.serving.monitor.summary import Summary
 from slaterank.serving.releases import Record, version_of
 from slaterank.serving.torchserve.client import FEEDBACK, TorchServe, Version
 from slaterank.serving.torchserve.metrics import PREFIX
@@ -24,6 +26,7 @@ BEHIND_SECONDS = 30
 class Health:
     facts: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # of the model, not of the service
     ranks: bool = False  # whether requests are answered, if only degraded
 
 
@@ -36,7 +39,7 @@ def examine(torchserve: TorchServe, redis_url: str, record: Record, seconds: flo
     ]
     checks: list[Callable[[], Health]] = [
         lambda: _of_workers(torchserve, record),
-        lambda: _of_redis(Keyspace(redis_url, seconds)),
+        lambda: _of_redis(Keyspace(redis_url, seconds), record),
     ]
 
     def run(number: int) -> None:
@@ -54,7 +57,8 @@ def examine(torchserve: TorchServe, redis_url: str, record: Record, seconds: flo
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
     workers, store = found
-    return Health(workers.facts | store.facts, workers.problems + store.problems, workers.ranks)
+    problems = workers.problems + store.problems
+    return Health(workers.facts | store.facts, problems, store.warnings, workers.ranks)
 
 
 def read_metrics(text: str, **labels: str) -> dict[str, float]:
@@ -116,7 +120,7 @@ def _reports(version: Version, metrics: str) -> list[dict[str, float]]:
     return [r for r in reports if not 0 < r["heartbeat_seconds"] < time.time() - SILENT_SECONDS]
 
 
-def _of_redis(redis: Keyspace) -> Health:
+def _of_redis(redis: Keyspace, record: Record) -> Health:
     health = Health({"redis": f"{describe(redis.url)}, answering", "features": "incomplete"})
     materialized, updated = redis.client.hmget(redis.state, ["materialized_at", "updated_at"])
     if redis.is_whole() and materialized and updated:
@@ -127,7 +131,26 @@ def _of_redis(redis: Keyspace) -> Health:
         redis.refuse_eviction()
     except SlaterankError as error:
         health.problems.append(str(error))
+    summary = Summary.read(redis, version_of(record.live or ""))
+    health.facts |= _of_model(summary)
+    health.warnings = list(summary.alarms)
     return health
+
+
+def _of_model(summary: Summary) -> dict[str, str]:
+    outcomes, moved = summary.outcomes, max(summary.inputs, key=lambda one: one.drift, default=None)
+    tasks = [
+        f"{one.task} {one.rate:.4g}, AUC {fixed(one.auc)}, calibration {fixed(one.calibration)}, "
+        f"on {one.rows:,} impressions"
+        for one in outcomes.tasks
+        if one.version == summary.version
+    ]
+    most = f"; `{moved.side}.{moved.name}` has drifted most, by {moved.drift:.2f}" if moved else ""
+    return {
+        "inputs": f"{len(summary.inputs)} features watched{most}",
+        "receipts": f"{outcomes.unreceipted:,} of {outcomes.slates:,} recent slates have none",
+        "outcomes": "; ".join(tasks) or "none yet",
+    }
 
 
 def _ago(instant: bytes) -> str:

@@ -123,7 +123,7 @@ class HeldOut:
             for table in (self.slates, self.rows)
         )
         profiles = self.profiles.drop_columns(changed.intersection(self.profiles.column_names))
-        states, sizes = model.item_states(rows), slates["gate rows"].to_numpy()
+        states, sizes = model.item_states(model.encoder.items(rows)), slates["gate rows"].to_numpy()
         offered = {f.column: values_of(rows, f.column) for f in read["candidate"]}
         times, users = values_of(slates, columns.SHOWN_AT), slates.to_pylist()
         found: dict[int, Predicted] = {}

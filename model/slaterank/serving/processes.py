@@ -56,6 +56,11 @@ class Child:
                 raise SlaterankError(f"{name} did not start; the cause is in {self.log}.")
             time.sleep(0.05)
 
+    def ask_to_stop(self, seconds: float) -> None:
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+
     def stop(self) -> None:
         """Kill the whole group, and wait until its ports are free."""
         if self._process.stdin is None or self._process.stdin.closed:
@@ -85,17 +90,17 @@ def find_program(name: str, package: str) -> Path:
     return Path(found).absolute()
 
 
-def is_listening(port: int) -> bool:
+def is_listening(port: int, host: str = HOST) -> bool:
     with socket.socket() as client:
-        return client.connect_ex((HOST, port)) == 0
+        return client.connect_ex((host, port)) == 0
 
 
-def require_free(ports: Iterable[int]) -> None:
+def require_free(ports: Iterable[int], host: str = HOST) -> None:
     for port in ports:
         try:
-            socket.create_server((HOST, port)).close()
+            socket.create_server((host, port)).close()
         except OSError as error:
             raise SlaterankError(
                 f"Port {port} cannot be used ({os.strerror(error.errno or 0).lower()}): "
-                "choose ten other ports with `--port`."
+                f"choose ten other ports with `--port`{', or another `--host`' * (host != HOST)}."
             ) from None

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from slaterank.config.rules import Rules
 from slaterank.errors import SlaterankError
 from slaterank.folder import Project
 from slaterank.ranking.loading import load_archive
 from slaterank.ranking.model import SavedModel
+from slaterank.ranking.rules import check_defaults
 from slaterank.serving.gate import WorseModelError, pass_gate
 from slaterank.serving.releases import Release, Releases, digest
 from slaterank.serving.state import State
@@ -31,6 +33,7 @@ class Rollout:
     traffic: Traffic
     redis_url: str
     tolerance: float
+    rules: Rules = field(default_factory=Rules)  # the defaults, which a new model must fit
 
     @property
     def releases(self) -> Releases:
@@ -50,11 +53,14 @@ class Rollout:
                 raise
             notes.append(f"The new archive stays out. {error}")
         self.settle()
+        if live := self.releases.live:
+            check_defaults(self.rules, Snapshot(live.folder).schema)
         return notes
 
     def deploy(self, archive: Path, *, force: bool = False) -> list[str]:
         """Make the archive live with the project's current features; return the gate's words."""
         model = load_archive(archive)
+        check_defaults(self.rules, model.schema)
         self._adopt()
         with self._settling():
             live, notes = self.releases.live, []

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -18,17 +20,58 @@ from slaterank.serving.torchserve.client import TorchServe
 
 PROJECT_VARIABLE = "SLATERANK_PROJECT"
 SETTINGS_VARIABLE = "SLATERANK_SERVE"
+TOKEN_VARIABLE = "SLATERANK_TOKEN"
+REPLICA_VARIABLE = "SLATERANK_REPLICA"
+FOLLOW_SECONDS = 900
 SENT = ("context", "candidate")
 
 
 @dataclass(frozen=True)
 class State:
     project: Project
+    replica: str = field(default_factory=lambda: os.environ.get(REPLICA_VARIABLE, ""))
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w.-]{0,60}", self.replica):
+            raise SlaterankError(f"{REPLICA_VARIABLE} must be a short name, such as `one`.")
 
     @property
     def service(self) -> Path:
         """The working folder of `slaterank serve`: keys, logs and copies of archives."""
-        return self.project.state / "service"
+        return self.project.state / f"service{self._suffix}"
+
+    @property
+    def version_file(self) -> Path:
+        """The version that this replica was last seen to serve."""
+        return self.service / "version"
+
+    def replicas(self) -> list["State"]:
+        """All that serve from this folder."""
+        names = sorted(
+            path.name[len("service-") :] for path in self.project.state.glob("service*/")
+        )
+        return [state for name in names if (state := State(self.project, name)).is_serving]
+
+    def wait_for(self, version: str) -> None:
+        deadline = time.monotonic() + FOLLOW_SECONDS
+        while self.is_serving and not (
+            self.version_file.exists() and self.version_file.read_text() == version
+        ):
+            if time.monotonic() > deadline:
+                raise SlaterankError(
+                    f"The replica {self.replica} has not followed: see {self.service}."
+                )
+            time.sleep(0.1)
+
+    def serving(self) -> AbstractContextManager[None]:
+        refusal = (
+            f"This project is being served already. For another replica, set {REPLICA_VARIABLE}."
+        )
+        return self.exclusively(f"serve{self._suffix}", refusal)
+
+    @property
+    def _suffix(self) -> str:
+        return f"-{self.replica}" if self.replica else ""
 
     @property
     def addresses_file(self) -> Path:
@@ -57,7 +100,7 @@ class State:
         if not self.service.is_dir():
             return False
         try:
-            with self._lock("serve").acquire(timeout=0.02, poll_interval=0.01):
+            with self._lock(f"serve{self._suffix}").acquire(timeout=0.02, poll_interval=0.01):
                 return False
         except Timeout:
             return True

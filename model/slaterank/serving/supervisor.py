@@ -11,7 +11,7 @@ from slaterank.errors import SlaterankError
 from slaterank.serving.processes import Child
 from slaterank.serving.redis_server import RedisServer
 from slaterank.serving.rollout import Rollout
-from slaterank.serving.state import State
+from slaterank.serving.state import State, write_private
 from slaterank.serving.torchserve.client import FEEDBACK, RANKING
 from slaterank.serving.torchserve.launch import Scratch
 
@@ -21,16 +21,17 @@ LOOK_SECONDS = 0.5
 @dataclass
 class Supervisor:
     rollout: Rollout
-    frontend: Child
+    children: dict[str, Child]  # those that it cannot do without, by name
     own_redis: RedisServer | None
     scratch: Scratch
     patience_s: float  # for workers to come back
     _well_at: dict[str, float] = field(default_factory=dict)
     _trouble: str = ""
+    _version: str = ""
 
     def watch(self) -> Iterator[str]:
         """Tell of each repair. The feedback worker refills a Redis that was started again."""
-        while self.frontend.alive:
+        while not (dead := [name for name, child in self.children.items() if not child.alive]):
             self.scratch.mend()
             if self.own_redis and self.own_redis.revive():
                 yield "Redis had stopped, and was started again."
@@ -44,7 +45,7 @@ class Supervisor:
                     self._trouble = str(error)
                     yield self._trouble
             time.sleep(LOOK_SECONDS)
-        raise SlaterankError(f"TorchServe has stopped; see the logs in {self._logs}.")
+        raise SlaterankError(f"{dead[0]} has stopped; see the logs in {self._logs}.")
 
     def _mend(self) -> Iterator[str]:
         if self._stays_down(FEEDBACK):
@@ -55,7 +56,16 @@ class Supervisor:
             with suppress(Timeout), State(self.rollout.project).rolling_out().acquire(timeout=0):
                 if not self.rollout.is_settled():
                     self.rollout.settle()
-                    yield "A deploy or rollback was cut short, and has been cleared up."
+                    yield f"Version {self._note_version()} is live, as a deploy or rollback asked."
+        else:
+            self._note_version()
+
+    def _note_version(self) -> str:
+        """For a `deploy` on another replica, which waits for this one."""
+        if (version := self.rollout.traffic.version or "") != self._version:
+            write_private(State(self.rollout.project).version_file, version)
+            self._version = version
+        return self._version
 
     def _stays_down(self, model: str) -> bool:
         now = time.monotonic()
@@ -67,4 +77,4 @@ class Supervisor:
 
     @property
     def _logs(self) -> str:
-        return str(self.frontend.log.parent)
+        return str(State(self.rollout.project).service)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from slaterank import columns
-from slaterank.config.schema import Schema
+from slaterank.config.schema import SIDES, Schema
 from slaterank.database import connect, scan
 from slaterank.features.kinds import KINDS
 from slaterank.folder import Project
@@ -55,13 +55,15 @@ def _compute_views(db: DuckDBPyConnection, project: Project, schema: Schema) -> 
 
 
 def _list_sizes(db: DuckDBPyConnection, project: Project, schema: Schema) -> dict[str, int]:
-    sent = [*schema.attributes["context"], *schema.attributes["candidate"]]
-    names = [feature.column for feature in sent if KINDS[feature.kind].stored.endswith("[]")]
     lengths = {
-        name: f'SELECT len("{name}") AS n FROM {scan(project.impressions)}' for name in names
+        feature.column: f'SELECT len("{feature.column}") AS n FROM {scan(path)}'
+        for side in SIDES
+        for path in [project.profiles(side) if side in SIDES[:2] else project.impressions]
+        for feature in schema.profile(side)
+        if KINDS[feature.kind].stored.endswith("[]")
     }
     usual = "SELECT n FROM ({}) WHERE n > 0 GROUP BY n ORDER BY count(*) DESC, n LIMIT 1"
-    return {n: size for n in names for (size,) in db.sql(usual.format(lengths[n])).fetchall()}
+    return {n: size for n in lengths for (size,) in db.sql(usual.format(lengths[n])).fetchall()}
 
 
 def _sorted(query: str, view: str) -> str:

@@ -27,6 +27,7 @@ from slaterank.store.views import (
     ITEM_HISTORY,
     ITEM_PROFILE,
     ITEM_ROW,
+    ITEM_VIEWS,
     ONLINE_VIEWS,
     SLATE,
     USER_HISTORY,
@@ -69,6 +70,11 @@ def arrow_schema(schema: Schema, names: tuple[str, ...]) -> pa.Schema:
     return pa.schema([(key(names[0]), pa.string()), *features])
 
 
+def catalogue_schema(schema: Schema) -> pa.Schema:
+    """Of the items that a `FeatureSource` gives."""
+    return arrow_schema(schema, ITEM_VIEWS).append(pa.field(columns.RETIRED, pa.bool_()))
+
+
 def file_source(view: str) -> DataSource:
     """The view's files, by their path from `feature_repo/`."""
     path = view_folder(Project(Path("..")), view)
@@ -102,7 +108,7 @@ def definitions(
 
 
 def _profile(schema: Schema, side: Side) -> dict[str, FeastType]:
-    declared = {f.column: _TYPES[KINDS[f.kind].stored] for f in schema.attributes[side]}
+    declared = {f.column: _TYPES[KINDS[f.kind].stored] for f in schema.profile(side)}
     return declared or {listed(side): Bool}
 
 

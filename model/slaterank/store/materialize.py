@@ -14,6 +14,7 @@ from slaterank.progress import track
 from slaterank.store import views
 from slaterank.store.feedback.items import catch_up_items
 from slaterank.store.feedback.log import FeedbackLog
+from slaterank.store.feedback.profiles import catch_up_profiles
 from slaterank.store.feedback.users import (
     apply_to_users,
     catch_up_users,
@@ -69,6 +70,7 @@ def fill(project: Project, publication: Publication) -> None:
     write(views.ITEM_VIEWS, "items")
     catch_up_items(publication, floor, period_start(snapshot, began))
     write(views.USER_VIEWS, "users")
+    catch_up_profiles(publication, anew=True)
     publication.record(loaded=snapshot.name)
     if not catch_up_users(publication, floor):
         return

@@ -25,7 +25,7 @@ def listed(side: Side) -> str:
 
 def profiles(schema: Schema, side: Side, attributes: str) -> str:
     """SQL for a profile view, from the relation that `ingest` wrote."""
-    marker = "" if schema.attributes[side] else f", true AS {listed(side)}"
+    marker = "" if schema.profile(side) else f", true AS {listed(side)}"
     return f"SELECT *{marker} FROM {attributes}"
 
 

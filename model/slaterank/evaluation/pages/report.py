@@ -12,6 +12,7 @@ from slaterank.evaluation.pages import report_charts, writing
 from slaterank.evaluation.records import LOGGED, TREES, Rivals, SlateDiagnosis
 from slaterank.evaluation.scores import TaskScores
 from slaterank.evaluation.verdicts import Finding
+from slaterank.evaluation.worth import Worth
 from slaterank.ingest.checks.records import Check, DataSummary
 from slaterank.training.records import Epoch, Settings, Trial
 
@@ -30,6 +31,7 @@ class Report:
     diagnosis: SlateDiagnosis | None
     exposure: dict[str, Exposure]
     drift: Drift
+    worth: list[Worth]
 
 
 def write_report(report: Report, path: Path) -> None:

@@ -98,7 +98,8 @@ def _coverage(db: duckdb.DuckDBPyConnection, params: Params, kinds: Kinds) -> It
 def _leaks(
     db: duckdb.DuckDBPyConnection, project: Project, params: Params, kinds: Kinds
 ) -> Iterator[Fact]:
-    """An attribute that never changes cannot follow the outcomes, however well it predicts them."""
+    """An attribute that never changes cannot follow the outcomes, however well it predicts them.
+    Posts cannot be corrected, so they are no such change."""
     [(size,)] = db.sql("SELECT count(*) FROM impressions").fetchall()
     db.execute(f"""CREATE TABLE sample AS
         SELECT *, slate_id IN (FROM {scan(project.fed_slates)}) AS _fed FROM impressions
@@ -108,7 +109,8 @@ def _leaks(
         for feature in params.attributes[side]:
             cell, rows = identifier(feature.column), "sample s"
             if side in PROFILES:
-                changes = f"""SELECT 1 FROM {identifier(side)} GROUP BY {side}_id
+                changes = f"""SELECT 1 FROM {identifier(side)} ANTI JOIN {scan(project.posted)} p
+                    ON p.id = {side}_id AND p.since = event_timestamp GROUP BY {side}_id
                     HAVING min(hash({cell})) <> max(hash({cell})) LIMIT 1"""
                 if not db.sql(changes).fetchall():
                     continue

@@ -13,7 +13,7 @@ from slaterank.errors import SlaterankError
 from slaterank.serving.processes import HOST, Child, find_program
 
 PORTS = 10
-MANAGEMENT, METRICS, GRPC_INFERENCE, GRPC_MANAGEMENT, REDIS, HEALTH, WORKERS = range(1, 8)
+MANAGEMENT, METRICS, GRPC_INFERENCE, GRPC_MANAGEMENT, REDIS, HEALTH, INNER, WORKERS = range(1, 9)
 
 
 class Scratch:
@@ -37,9 +37,9 @@ class Scratch:
         shutil.rmtree(self.path, ignore_errors=True)
 
 
-def addresses_at(port: int, folder: Path) -> Addresses:
+def addresses_at(port: int, folder: Path, behind_door: bool) -> Addresses:
     return Addresses(
-        inference=f"http://{HOST}:{port}",
+        inference=f"http://{HOST}:{port + INNER * behind_door}",
         management=f"http://{HOST}:{port + MANAGEMENT}",
         metrics=f"http://{HOST}:{port + METRICS}",
         key_file=str(folder / "key_file.json"),
@@ -49,11 +49,11 @@ def addresses_at(port: int, folder: Path) -> Addresses:
 
 
 def start_torchserve(
-    handlers: Path, port: int, folder: Path, scratch: Path, env: Mapping[str, str]
+    handlers: Path, port: int, addresses: Addresses, scratch: Path, env: Mapping[str, str]
 ) -> Child:
-    """Start TorchServe with no model. Its keys, logs and copies of archives go into `folder`."""
+    """Start TorchServe with no model. Its logs and copies of archives lie beside its keys."""
     java = find_program("java", "Java 17 or later")
-    addresses = addresses_at(port, folder)
+    folder = Path(addresses.key_file).parent
     ports = {
         "inference_address": addresses.inference,
         "management_address": addresses.management,

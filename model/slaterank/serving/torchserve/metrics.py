@@ -8,6 +8,8 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from itertools import accumulate
 
+from slaterank.serving.monitor.summary import Input, Outcomes
+
 PREFIX = "slaterank_"
 SHARED_GAUGES = ("feature_age_seconds",)
 LATENCY_BOUNDS = (0.00025, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
@@ -42,12 +44,50 @@ class Metrics:
             for name, value in gauges.items()
         ]
         self._sent = counters
-        sys.stdout.write("".join(lines))
-        sys.stdout.flush()
+        _send(lines)
 
     def _line(self, name: str, label: str, kind: str, value: float) -> str:
-        """As TorchServe reads a metric from a worker's output."""
-        return (
-            f"[METRICS]{PREFIX}{name}.Count:{value:.3f}|#{self._labels}{label}|#type:{kind}"
-            f"|#hostname:{socket.gethostname()},{time.time():.0f}\n"
+        return _line(name, self._labels + label, kind, value)
+
+
+def send_inputs(version: str, inputs: list[Input]) -> None:
+    lines = [
+        _line(
+            f"input_{name}",
+            f"version:{version},side:{one.side},feature:{one.column}",
+            "GAUGE",
+            value,
         )
+        for one in inputs
+        for name, value in (
+            ("missing", one.missing.now),
+            ("unknown", one.unknown.now),
+            ("drift", one.drift),
+            ("alarm", bool(one.alarm)),
+        )
+    ]
+    _send(lines)
+
+
+def send_outcomes(version: str, outcomes: Outcomes) -> None:
+    lines = [
+        _line(f"live_{name}", f"version:{one.version},task:{one.task}", "GAUGE", value)
+        for one in outcomes.tasks
+        for name in ("rows", "cases", "rate", "calibration", "auc")
+        if (value := getattr(one, name)) is not None
+    ]
+    share = outcomes.unreceipted / max(outcomes.slates, 1)
+    _send([*lines, _line("live_unreceipted", f"version:{version}", "GAUGE", share)])
+
+
+def _line(name: str, labels: str, kind: str, value: float) -> str:
+    """As TorchServe reads a metric from a worker's output."""
+    return (
+        f"[METRICS]{PREFIX}{name}.Count:{value:.5f}|#{labels}|#type:{kind}"
+        f"|#hostname:{socket.gethostname()},{time.time():.0f}\n"
+    )
+
+
+def _send(lines: list[str]) -> None:
+    sys.stdout.write("".join(lines))
+    sys.stdout.flush()

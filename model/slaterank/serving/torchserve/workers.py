@@ -11,6 +11,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -18,18 +19,25 @@ from typing import Any
 import msgspec
 from ts.protocol import otf_message_handler
 
+from slaterank.config import load_serve
 from slaterank.config.serve import Serve
 from slaterank.errors import SlaterankError
 from slaterank.features.messages import RequestError
 from slaterank.features.source import FeaturesUnavailableError
 from slaterank.folder import Project
-from slaterank.ranking.messages import parse_request
+from slaterank.ranking.messages import Error, parse_request
 from slaterank.ranking.model import SavedModel
 from slaterank.ranking.ranker import Ranker
+from slaterank.serving.monitor.inputs import InputWatch
+from slaterank.serving.monitor.outcomes import OutcomeWatch
+from slaterank.serving.monitor.summary import leave
 from slaterank.serving.state import PROJECT_VARIABLE, SETTINGS_VARIABLE, State
 from slaterank.serving.torchserve.client import FEEDBACK
-from slaterank.serving.torchserve.metrics import Metrics
-from slaterank.store.redis.connection import URL_VARIABLE
+from slaterank.serving.torchserve.metrics import Metrics, send_inputs, send_outcomes
+from slaterank.store.feedback.log import FeedbackLog
+from slaterank.store.publication import published
+from slaterank.store.redis.connection import REDIS_ERRORS, URL_VARIABLE
+from slaterank.store.redis.keyspace import Keyspace
 from slaterank.store.redis.online import OnlineFeatures
 from slaterank.training.manifest import MODEL_FOLDER
 
@@ -37,26 +45,30 @@ Response = tuple[int, bytes]
 
 NOT_JSON = "Send the body as JSON, with the header `Content-Type: application/json`."
 FLUSH_SECONDS = 1.0
+MONITOR_SECONDS = 5.0
 FEEDBACK_NICENESS = 10
-RANKING_COUNTERS = ("requests", "errors", "degraded", "unknown_users", "unknown_items")
+RANKING_COUNTERS = ("requests", "errors", "degraded", "unmet", "unknown_users", "unknown_items")
 FEEDBACK_COUNTERS = ("posts", "rows", "refused", "failures")
 
 
 class RankingWorker:
     def __init__(self, folder: Path, redis_url: str, project: Project | None) -> None:
-        settings = Serve.model_validate_json(os.environ.get(SETTINGS_VARIABLE, "{}"))
+        settings = _settings(project)
         model = SavedModel.load(folder)
         self._features = OnlineFeatures(
             model.schema, redis_url, settings.deadline_ms / 1000, model.has_crosses
         )
         retired = State(project).served_names() if project else set()
-        self._ranker = Ranker(model, self._features, retired)
-        self._counts = self._ranker.counts
+        self._ranker = Ranker(model, self._features, retired, settings.default_rules)
+        self._counts, self._redis = self._ranker.scorer.counts, Keyspace(redis_url)
+        self._inputs = InputWatch(self._ranker.scorer, self._redis)
+        self._ranker.watch = self._inputs.note
         self._metrics = Metrics(model.version)
         self._updated_at: float | None = None
         self._degraded = False
         _repeat(self._refresh, settings.refresh_seconds)
         _repeat(self._report, FLUSH_SECONDS)
+        _repeat(self._monitor, FLUSH_SECONDS)
 
     def respond(self, bodies: list[bytes | None], request_ids: list[str]) -> list[Response]:
         return list(map(self._rank, bodies, request_ids))
@@ -72,6 +84,7 @@ class RankingWorker:
             self._counts["errors"] += 1
             return _response(error)
         self._counts["degraded"] += ranking.degraded
+        self._counts["unmet"] += bool(ranking.unmet)
         response = _response(ranking)
         self._metrics.observe_latency(time.perf_counter() - start)
         return response
@@ -85,6 +98,12 @@ class RankingWorker:
         else:
             self._degraded = bool(status.missing) or not status.whole
             self._updated_at = status.updated_at or self._updated_at
+
+    def _monitor(self) -> None:
+        with suppress(*REDIS_ERRORS):
+            self._inputs.flush()
+            send_inputs(self._ranker.model.version, found := self._inputs.judged())
+            leave(self._redis, self._ranker.model.version, found)
 
     def _report(self) -> None:
         gauges: dict[str, float] = {"degraded": self._degraded}
@@ -106,6 +125,8 @@ class FeedbackWorker:
         self._metrics = Metrics(version)
         self._counts: Counter[str] = Counter()
         self._condition: dict[str, float] = {}
+        self._outcomes, self._redis = OutcomeWatch(FeedbackLog(project)), Keyspace(redis_url)
+        _repeat(lambda: self._monitor(version), MONITOR_SECONDS)
         _repeat(self._look, FLUSH_SECONDS)
         _repeat(self._report, FLUSH_SECONDS)
 
@@ -121,6 +142,12 @@ class FeedbackWorker:
             else:
                 self._counts["rows"] += answer.new
         return list(map(_response, answers))
+
+    def _monitor(self, version: str) -> None:
+        with suppress(*REDIS_ERRORS, SlaterankError):
+            if snapshot := published(self._state.project):
+                send_outcomes(version, found := self._outcomes.judged(snapshot.schema))
+                leave(self._redis, "outcomes", found)
 
     def _look(self) -> None:
         """Apart from `_report`, whose heartbeat must not wait for Redis."""
@@ -153,6 +180,14 @@ def start_worker(context: Any) -> RankingWorker | FeedbackWorker:
     return worker
 
 
+def _settings(project: Project | None) -> Serve:
+    """A TorchServe of the user's own must not drop the project's default rules."""
+    settings = Serve.model_validate_json(os.environ.get(SETTINGS_VARIABLE, "{}"))
+    if project and project.params_file.exists() and "rules" not in settings.model_fields_set:
+        return settings.model_copy(update={"rules": load_serve(project.params_file).rules})
+    return settings
+
+
 def _trim_torchserve(context: Any) -> None:
     """Drop what TorchServe 0.12 does per request: two log lines, a metric, and 30 small reads."""
 
@@ -167,10 +202,10 @@ def _trim_torchserve(context: Any) -> None:
 
 def _response(result: object) -> Response:
     if isinstance(result, RequestError):
-        return result.status, msgspec.json.encode({"error": str(result)})
+        return result.status, msgspec.json.encode(Error(str(result)))
     if isinstance(result, Exception):
         logging.error("A request failed.", exc_info=result)
-        return 500, msgspec.json.encode({"error": "The request failed; see torchserve.log."})
+        return 500, msgspec.json.encode(Error("The request failed; see torchserve.log."))
     return 200, msgspec.json.encode(result)
 
 

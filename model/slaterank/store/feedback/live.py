@@ -12,9 +12,9 @@ from slaterank.errors import SlaterankError
 from slaterank.features.messages import FeatureReader, RequestError
 from slaterank.folder import Project
 from slaterank.store.feedback.log import PAGE_BYTES, PAGE_REPORTS, Appended, FeedbackLog
-from slaterank.store.feedback.messages import Receipt, parse_feedback
+from slaterank.store.feedback.messages import Acknowledgement, parse_feedback
 from slaterank.store.feedback.reports import Report
-from slaterank.store.feedback.upkeep import keep_up
+from slaterank.store.feedback.upkeep import apply_profiles, keep_up
 from slaterank.store.feedback.users import apply_to_users
 from slaterank.store.publication import Publication, filling, published
 from slaterank.store.redis.connection import REDIS_ERRORS
@@ -53,7 +53,7 @@ class LiveFeedback:
         self._closing.set()
         self._resources.close()
 
-    def post(self, body: Body, retired: Collection[str] = ()) -> Receipt:
+    def post(self, body: Body, retired: Collection[str] = ()) -> Acknowledgement:
         """Store the feedback in a JSON body, and apply it unless Redis is known to be away."""
         [result] = self.post_together([body], retired)
         if isinstance(result, RequestError):
@@ -62,7 +62,7 @@ class LiveFeedback:
 
     def post_together(
         self, bodies: Iterable[Body], retired: Collection[str] = ()
-    ) -> list[Receipt | RequestError]:
+    ) -> list[Acknowledgement | RequestError]:
         """`post` for bodies that wait at once: they share one commit and one update of Redis."""
         bodies = list(bodies)
         if len(bodies) > 1 and sum(map(len, bodies)) > PAGE_BYTES:  # too much to apply promptly
@@ -115,7 +115,7 @@ class LiveFeedback:
 
     def _post(
         self, bodies: Sequence[Body], retired: Collection[str], publication: Publication | None
-    ) -> list[Receipt | RequestError]:
+    ) -> list[Acknowledgement | RequestError]:
         snapshot = publication.snapshot if publication else published(self._project)
         described = (snapshot or Snapshot(self._project.root)).description
         reader = FeatureReader(described.of, described.sizes, retired)
@@ -133,11 +133,11 @@ class LiveFeedback:
         applied = publication is not None and self._apply(publication, reports, appended)
         are_new = iter(appended.are_new)
 
-        def receipt(own: list[Report]) -> Receipt:
-            rows = [len(report.rows) for report in own]
-            return Receipt(sum(rows), sum(n * next(are_new) for n in rows), applied)
+        def acknowledge(own: list[Report]) -> Acknowledgement:
+            rows = [len(report.rows) or 1 for report in own]
+            return Acknowledgement(sum(rows), sum(n * next(are_new) for n in rows), applied)
 
-        return [each if isinstance(each, RequestError) else receipt(each) for each in parsed]
+        return [each if isinstance(each, RequestError) else acknowledge(each) for each in parsed]
 
     def _keep_up(self) -> None:
         rest = 0.0
@@ -172,7 +172,7 @@ class LiveFeedback:
             done = apply_to_users(publication, users, through, one_page=True)
             if done and before <= int(publication.progress().get("users_through", -1)) < through:
                 publication.record(users_through=through)  # or the background would look again
-            return done
+            return done and (all(report.rows for report in reports) or apply_profiles(publication))
         except REDIS_ERRORS as error:
             logger.warning("Feedback is stored, and waits for Redis: %s", error)
             self._redis_answers = False

@@ -11,7 +11,7 @@ import time
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 
@@ -20,7 +20,7 @@ from slaterank.errors import SlaterankError
 from slaterank.folder import Project
 from slaterank.store.erased import Erasures, keyed_hash
 from slaterank.store.feedback.database import FORMAT, Database, PostgreSQL, Session, open_database
-from slaterank.store.feedback.reports import News, Report
+from slaterank.store.feedback.reports import News, Report, Subject
 
 PAGE_REPORTS, PAGE_BYTES = 5_000, 4 << 20  # the most that is read at a time
 INSERT = "INSERT INTO slaterank_reports VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
@@ -91,12 +91,38 @@ class FeedbackLog:
                 yield page
             after = reached
 
+    def changes(
+        self, subject: Subject, after: int, through: int
+    ) -> Iterator[list[tuple[int, Report]]]:
+        """In pages. All there ever were are found by their subject, and later ones by number."""
+        source = f"slaterank_reports WHERE number + 0 <= {through} AND slate_key"
+        source = f"{_between(after, through)} AND slate_key + 0" if after else source
+        found = sorted(self._select(f"SELECT number, size FROM {source} = {_key(subject)}"))
+        step = min(PAGE_REPORTS, max(1, PAGE_BYTES // max((size for _, size in found), default=1)))
+        for start in range(0, len(found), step):
+            numbers = ", ".join(str(number) for number, _ in found[start : start + step])
+            page = self._select(
+                f"SELECT number, body FROM slaterank_reports WHERE number IN ({numbers})"
+            )
+            yield [(n, report) for n, body in sorted(page) if not (report := _DECODE(body)).rows]
+
+    def sample(self, after: int, every: int) -> tuple[list[tuple[int, int, Report]], int]:
+        """Of one page, the reports of the slates whose key is a multiple of `every`: the number,
+        that key and the report. And the number that the page reaches."""
+        last = max(after, self.last_number())
+        _, reached = self._page("0", _between(after, last), last)
+        chosen = f"{_between(after, reached)} AND slate_key / {every} * {every} = slate_key"
+        page = sorted(self._select(f"SELECT number, slate_key, body FROM {chosen}"))
+        return [(number, key, _DECODE(body)) for number, key, body in page], reached
+
     def trim(self, seconds: float, through: int) -> None:
-        """Delete what arrived so long before the newest report, as far as `through`."""
+        """Delete what arrived so long before the newest report, as far as `through`. Changes of
+        users and items stay, as they are still in force."""
         cut = min(through, self.last_number() - round(seconds * 1e6))
-        while page := self._page("0", _between(0, cut), cut)[0]:
+        past = f"AND slate_key NOT IN {tuple(map(_key, get_args(Subject)))}"
+        while page := self._page("0", f"{_between(0, cut)} {past}", cut)[0]:
             with self.database.session(writes=True) as sql:
-                sql(f"DELETE FROM {_between(0, page[-1][0])}")
+                sql(f"DELETE FROM {_between(0, page[-1][0])} {past}")
 
     def erase(self, users: Collection[str]) -> None:
         """Delete their reports, and keep keyed hashes of their ids with the time."""

@@ -1,7 +1,9 @@
 """Feedback as it travels in JSON."""
 
 import time
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import count
 from typing import Annotated, Any
 
 import msgspec
@@ -11,7 +13,7 @@ from slaterank.config import limits
 from slaterank.config.schema import Schema
 from slaterank.features.appending import CLOCK_SLACK_US
 from slaterank.features.messages import FeatureReader, RequestError, TooLargeError, decode
-from slaterank.store.feedback.reports import Report, Row
+from slaterank.store.feedback.reports import Report, Row, change
 
 _ID = msgspec.Meta(min_length=1, max_length=limits.MAX_ID_CHARACTERS)
 _OUTCOME = msgspec.Meta(ge=-limits.MAX_OUTCOME, le=limits.MAX_OUTCOME)
@@ -34,6 +36,7 @@ class Slate(msgspec.Struct, forbid_unknown_fields=True):
     session_id: Id | None = None
     time: datetime | None = None
     context: dict[str, Any] = {}
+    receipt: Annotated[str, msgspec.Meta(max_length=limits.MAX_CELL_CHARACTERS)] | None = None
 
 
 class Event(msgspec.Struct, forbid_unknown_fields=True):
@@ -47,12 +50,27 @@ class Event(msgspec.Struct, forbid_unknown_fields=True):
     time: datetime | None = None
 
 
+class ItemChange(msgspec.Struct, forbid_unknown_fields=True):
+    """Attributes that are left out stay as they are, and null makes one unknown."""
+
+    item_id: Id
+    attributes: dict[str, Any] = {}
+    retired: bool | None = None
+
+
+class UserChange(msgspec.Struct, forbid_unknown_fields=True):
+    user_id: Id
+    attributes: dict[str, Any] = {}
+
+
 class Feedback(msgspec.Struct, forbid_unknown_fields=True):
     slates: list[Slate] = []
     events: list[Event] = []
+    items: list[ItemChange] = []
+    users: list[UserChange] = []
 
 
-class Receipt(msgspec.Struct):
+class Acknowledgement(msgspec.Struct):
     """All that was received is on disk."""
 
     received: int
@@ -91,11 +109,33 @@ def parse_feedback(body: bytes | bytearray, schema: Schema, reader: FeatureReade
             )
             for position, shown in enumerate(slate.items)
         ]
+        report.receipt = slate.receipt or ""
         reports += [report] * bool(report.rows)
     for number, event in enumerate(feedback.events):
         reports.append(report := _report(event, where := f"events[{number}]"))
         report.rows = [Row(_id(event.item_id, where), None, outcomes(event.outcomes, where))]
-    return reports
+    return [*reports, *_changes(feedback, reader)]
+
+
+def _changes(feedback: Feedback, reader: FeatureReader) -> Iterator[Report]:
+    times = count(time.time_ns() // 1000)
+    for number, user in enumerate(feedback.users):
+        key = _entity(user.user_id, where := f"users[{number}]")
+        yield change("~user", key, reader.one("user", user.attributes, f"{where}."), next(times))
+    for number, item in enumerate(feedback.items):
+        key = _entity(item.item_id, where := f"items[{number}]")
+        if item.attributes or item.retired is None:
+            yield change(
+                "~item", key, reader.one("item", item.attributes, f"{where}."), next(times)
+            )
+        if item.retired is not None:
+            yield change("~retired", key, {columns.RETIRED: item.retired}, next(times))
+
+
+def _entity(given: str | int, where: str) -> str:
+    if (text := _id(given, where)).startswith((columns.VISITOR, columns.GROUP)):
+        raise RequestError(f"The id in `{where}` starts as only slaterank's own may; rename it.")
+    return text
 
 
 def _report(sent: Slate | Event, where: str) -> Report:

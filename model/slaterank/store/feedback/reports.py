@@ -3,7 +3,7 @@ by the names of tasks and features, so that it outlives a change of either."""
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -30,10 +30,28 @@ class Report(msgspec.Struct, omit_defaults=True):
     context: dict[str, Any] = {}
     shows: bool = True  # false for an outcome that came alone
     posted: bool = True  # false for rows of a file
+    receipt: str = ""  # of the answer that it shows
+    attributes: dict[str, Any] = {}  # of a change: by their stored names
 
     def known(self, arrival: int) -> int:
         """Serving cannot have had a post before it arrived. A file counts from its own times."""
         return max(self.time or 0, arrival) if self.posted or self.time is None else self.time
+
+
+Subject = Literal["~user", "~item", "~retired"]
+"""A change of a user or of the catalogue is a report with no rows, and this as its slate."""
+
+_ITEM = f"{columns.ONE_VISIT}item:"  # so that nothing looks for its history
+
+
+def change(subject: Subject, entity: str, attributes: dict[str, Any], time: int) -> Report:
+    """Its `time` tells it from an equal one before it."""
+    return Report(subject, _ITEM * (subject != "~user") + entity, [], time, attributes=attributes)
+
+
+def changed(report: Report) -> str:
+    """The user or item that a change is of."""
+    return report.user_id if report.slate_id == "~user" else report.user_id.removeprefix(_ITEM)
 
 
 class News(NamedTuple):

@@ -9,6 +9,8 @@ from slaterank.config.schema import Schema, Side
 from slaterank.database import identifier, literal
 from slaterank.features.kinds import KINDS
 from slaterank.store.feedback.log import FeedbackLog
+from slaterank.store.feedback.profiles import SUBJECTS
+from slaterank.store.feedback.reports import changed
 
 
 def load_feedback(db: DuckDBPyConnection, log: FeedbackLog, schema: Schema) -> int:
@@ -55,3 +57,15 @@ def load_erased(db: DuckDBPyConnection, log: FeedbackLog, tables: list[str]) -> 
         users = " UNION ".join(f"SELECT user_id FROM {table}" for table in tables)
         db.execute(f"""INSERT INTO erased SELECT user_id, make_timestamptz(number)
             FROM ({users}) JOIN hashes ON hash = sha256({literal(secret)} || user_id)""")
+
+
+def load_changes(db: DuckDBPyConnection, log: FeedbackLog, through: int) -> None:
+    """Make the table `posted`: the changes of users' and items' attributes, each as JSON."""
+    db.execute("CREATE TABLE posted (side VARCHAR, id VARCHAR, since TIMESTAMPTZ, attributes JSON)")
+    for subject in SUBJECTS.values():
+        for page in filter(None, log.changes(subject, 0, through)):
+            rows = [(changed(r), n, msgspec.json.encode(r.attributes).decode()) for n, r in page]
+            db.register("page", pa.table(list(map(list, zip(*rows, strict=True))), [*"abc"]))
+            db.execute(
+                f"INSERT INTO posted SELECT '{subject[1:]}', a, make_timestamptz(b), c FROM page"
+            )

@@ -7,6 +7,7 @@ from slaterank.config.duration import seconds
 from slaterank.folder import Project
 from slaterank.store import views
 from slaterank.store.feedback.items import catch_up_items
+from slaterank.store.feedback.profiles import catch_up_profiles
 from slaterank.store.feedback.users import catch_up_users
 from slaterank.store.materialize import fill, period_start, write_part
 from slaterank.store.publication import Publication
@@ -22,11 +23,25 @@ def keep_up(project: Project, publication: Publication, items_now: bool) -> bool
     applied = publication.progress().get("users_through")
     if applied is None or not catch_up_users(publication, int(applied)):
         return False
+    apply_profiles(publication)
     if items_now or _is_due(publication):
         with publication.redis.lease():
             if publication.is_complete() and (items_now or _is_due(publication)):
                 _begin_period(publication, items_now)
     return True
+
+
+def apply_profiles(publication: Publication) -> bool:
+    """False if that has to wait for a refill, or for another replica."""
+    if int(publication.progress().get("profiles_through", 0)) >= publication.log.last_number():
+        return True
+    with publication.redis.lease(wait=False) as is_ours:
+        if (
+            is_ready := is_ours
+            and publication.progress().get("loaded") == publication.snapshot.name
+        ):
+            catch_up_profiles(publication)
+    return is_ready
 
 
 def _is_current(publication: Publication) -> bool:

@@ -52,6 +52,7 @@ class Keyspace:
         self.types = f"{self.project}:types"  # a hash that format 1 kept of its features
         self.displaced = f"{self.project}:displaced"  # the marks of the rows that were replaced
         self.erased = f"{self.project}:erased"  # a hash: the log's erasures, and at "" their secret
+        self.retired = f"{self.project}:retired"  # a set of items
         self._client: Any = None
 
     @property
@@ -80,8 +81,9 @@ class Keyspace:
             self.client.hset(self.erased, mapping={"": erasures.secret, **erasures.numbers})
 
     @contextmanager
-    def lease(self) -> Iterator[None]:
-        """Replicas take turns at refills and at counters. The turn of one that dies runs out."""
+    def lease(self, wait: bool = True) -> Iterator[bool]:
+        """Replicas take turns at refills, counters and profiles. The turn of one that dies runs
+        out. Without `wait`, it may be another's: it yields whether it is ours."""
         token, ended = secrets.token_hex(), threading.Event()
 
         def hold(seconds: int) -> bool:
@@ -93,10 +95,13 @@ class Keyspace:
                     hold(LEASE_S)
 
         while not hold(LEASE_S):
+            if not wait:
+                yield False
+                return
             time.sleep(0.1)
         (renewing := threading.Thread(target=renew, daemon=True)).start()
         try:
-            yield
+            yield True
         finally:
             ended.set()
             renewing.join()
@@ -119,7 +124,8 @@ class Keyspace:
 
     def announce(self, items: Sequence[str]) -> None:
         """Put written items at the end of the index, where the workers will find them."""
-        self.client.eval(_ANNOUNCE, 1, self.item_index, *items)
+        for start in range(0, len(items), 5000):
+            self.client.eval(_ANNOUNCE, 1, self.item_index, *items[start : start + 5000])
 
     def begin_filling(self) -> None:
         self._set_seals(_FILLING, "NX")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import compress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -45,6 +46,7 @@ class OnlineFeatures:
         self._user = _Layout(schema, views.USER_VIEWS)
         self._item = _Layout(schema, views.ITEM_VIEWS)
         self._seen = 0.0
+        self._retired: set[str] = set()  # at any time; such an item may have no row
 
     def user(self, user_id: str) -> Row | None:
         """Both of the user's views, in one round trip. One that is absent may have been lost."""
@@ -67,7 +69,7 @@ class OnlineFeatures:
 
     def changed_items(self) -> Iterator[pa.Table]:
         """A Redis that is being refilled has items by halves, so it gives none."""
-        redis, schema = self._background, feast_views.arrow_schema(self._schema, views.ITEM_VIEWS)
+        redis, schema = self._background, feast_views.catalogue_schema(self._schema)
         with self._reaching_redis():
             while changes := redis.client.zrangebyscore(
                 redis.item_index, f"({self._seen:.0f}", "+inf", 0, ITEM_BATCH, withscores=True
@@ -77,17 +79,19 @@ class OnlineFeatures:
                 pipeline = redis.client.pipeline(transaction=False)
                 for key in keys:
                     pipeline.execute_command("HMGET", key, *self._item.fields)
+                *stored, retired = pipeline.smismember(redis.retired, ids).execute()
                 found = [
-                    self._item.read(key, stored, redis.client.execute_command)
-                    for key, stored in zip(keys, pipeline.execute(), strict=True)
+                    self._item.read(key, own, redis.client.execute_command)
+                    for key, own in zip(keys, stored, strict=True)
                 ]
                 if not redis.is_whole():
                     return
                 rows = [
-                    {columns.ITEM: item, **self._item.row(each)}
-                    for item, each in zip(ids, found, strict=True)
-                    if any(each)
+                    {columns.ITEM: item, columns.RETIRED: bool(is_retired), **self._item.row(each)}
+                    for item, is_retired, each in zip(ids, retired, found, strict=True)
+                    if is_retired or any(each) or item in self._retired
                 ]
+                self._retired.update(compress(ids, retired))
                 yield pa.Table.from_pylist(rows, schema)
                 self._seen = changes[-1][1]
 

@@ -1,0 +1,208 @@
+"""`slaterank score`: a file of users and items, scored as the service would, a piece at a time."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain, pairwise
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from joblib import Parallel, cpu_count, delayed
+
+from slaterank import columns
+from slaterank.config import load_params
+from slaterank.config.schema import Feature, Schema
+from slaterank.database import connect, identifier, literal, part, parts, scan
+from slaterank.errors import SlaterankError
+from slaterank.features.encoding import values_of
+from slaterank.features.kinds import KINDS
+from slaterank.folder import Project
+from slaterank.ingest.checks.problems import Findings
+from slaterank.ingest.files import values
+from slaterank.ingest.files.formats import read_parts
+from slaterank.ingest.files.paths import find_files
+from slaterank.ingest.files.source import Source
+from slaterank.ingest.files.values import Reading
+from slaterank.ingest.visitors import VISIT, read_owners
+from slaterank.progress import track
+from slaterank.ranking.loading import load_archive
+from slaterank.ranking.model import SavedModel
+from slaterank.ranking.scorer import Candidates, Scorer
+from slaterank.serving.releases import Releases
+from slaterank.store.in_memory import SnapshotFeatures
+from slaterank.store.snapshot import Snapshot
+
+PIECE_ROWS = 100_000
+MEMORY = "400MB"
+SESSION, TIME = "session_id", "time"
+
+
+@dataclass(frozen=True)
+class Job:
+    """It uses the live release if there is one, with the feedback since."""
+
+    project: Project
+    seconds: float  # the moment of rows that name none
+
+    def model(self) -> SavedModel:
+        live = Releases(self.project).live
+        return load_archive(live.archive) if live else SavedModel.load(self.project.saved_model)
+
+    def scorer(self) -> Scorer:
+        live = Releases(self.project).live
+        features = SnapshotFeatures(self.project, Snapshot(live.folder) if live else None)
+        features.catch_up()
+        return Scorer(self.model(), features)
+
+
+def score_file(job: Job, pattern: str, out: Path) -> int:
+    """Write the rows in their order, whole or not at all, and return their number."""
+    if out.suffix not in (".csv", ".parquet") or not out.parent.is_dir():
+        raise SlaterankError("--out must be a .csv or a .parquet file, in a folder that exists.")
+    model = job.model()
+    with (
+        connect(job.project.state) as db,
+        tempfile.TemporaryDirectory(dir=job.project.state) as folder,
+    ):
+        db.execute(f"SET memory_limit = '{MEMORY}'")
+        rows = _read(db, job, model, pattern, out)
+        count = -(-rows // PIECE_ROWS)
+        pieces = iter(db.sql("FROM pairs ORDER BY _asker, _group").to_arrow_reader(PIECE_ROWS))
+        jobs = (
+            delayed(_score)(job, piece, part(Path(folder), n)) for n, piece in enumerate(pieces)
+        )
+        done = Parallel(min(cpu_count(), -(-count // 10)), return_as="generator", batch_size=1)(
+            jobs
+        )
+        for _ in chain(zip(track(range(count), "scoring"), done, strict=False), done):
+            pass
+        _write(db, Path(folder), out)
+    return rows
+
+
+def _read(
+    db: duckdb.DuckDBPyConnection, job: Job, model: SavedModel, pattern: str, out: Path
+) -> int:
+    """Make the table `pairs`. Its columns may have the logs' names, or a request's."""
+    data, paths = load_params(job.project.params_file).data, find_files(Path(), pattern)
+    if out.resolve() in map(Path.resolve, paths):
+        raise SlaterankError("--out is the file that is read: name another.")
+    values.define_macros(db)
+    features = [*model.schema.attributes["context"], *model.schema.attributes["candidate"]]
+    names = {
+        columns.USER: data.columns.user,
+        SESSION: data.columns.session,
+        columns.ITEM: data.columns.item,
+    }
+    source = Source(
+        db,
+        Findings(Path()),
+        "raw",
+        data.format.of("impressions").model_copy(update={"header": None}),
+    )
+    wanted = [*names, *filter(None, names.values()), TIME, *(f.name for f in features)]
+    source.load(read_parts(db, paths, source.form), wanted)
+    user, session, item = (own if own in source.columns else name for name, own in names.items())
+    source.expect_column(item, "FILE")
+    if model.has_users and session not in source.columns:
+        source.expect_column(user, "FILE")
+    source.findings.stop_if_failed()
+
+    is_timed = TIME in source.columns and TIME not in (feature.name for feature in features)
+    time = (
+        values.read_instant(source, TIME, required=False) if is_timed else Reading.none("TIMESTAMP")
+    )
+    owners = read_owners(source, user, session, literal(columns.ONE_VISIT))
+    readings = {
+        "_asker": owners[columns.USER],
+        VISIT: owners[VISIT],
+        **{
+            own: values.read_id(source, name, required=False)
+            for own, name in ((columns.USER, user), (SESSION, session))
+            if name in source.columns
+        },
+        columns.ITEM: values.read_id(source, item),
+        "_time": time._replace(value=f"coalesce(epoch({time.value}), {job.seconds})"),
+        **{
+            f"_{f.column}_": KINDS[f.kind].read(source, f.name)
+            for f in features
+            if f.name in source.columns
+        },
+    }
+    source.check([rule for reading in readings.values() for rule in reading.rules])
+    source.findings.stop_if_failed()
+    cells = ", ".join(
+        f"{r.value} AS {identifier(name)}" for name, r in readings.items() if name != VISIT
+    )
+    asked = [
+        identifier(f"_{f.column}_")
+        for f in model.schema.attributes["context"]
+        if f.name in source.columns
+    ]
+    group = f"hash({', '.join(['_asker', '_time', *asked])})"
+    db.execute(f"""CREATE VIEW pairs AS
+        SELECT *, {group} AS _group FROM (SELECT rowid AS _number, {cells} FROM raw)""")
+    if not (rows := source.count()):
+        raise SlaterankError(f"{pattern} has no rows: check the path.")
+    return rows
+
+
+_scorer = cache(Job.scorer)
+
+
+def _score(job: Job, piece: pa.RecordBatch, path: Path) -> None:
+    scorer, table = _scorer(job), pa.Table.from_batches([piece])
+    scores = np.concatenate(list(_by_request(scorer, scorer.model.schema, table)))
+    kept = table.select(
+        [name for name in table.column_names if name[0] != "_" or name == "_number"]
+    )
+    names = ["score", *map(columns.prediction, scorer.model.tasks)]
+    for name, column in zip(names, scores.T, strict=True):
+        kept = kept.append_column(name, pa.array(column))
+    pq.write_table(kept, path)
+
+
+def _by_request(scorer: Scorer, schema: Schema, table: pa.Table) -> Iterator[np.ndarray]:
+    """The score and the predictions of each run of rows with one user, time and context."""
+
+    def sent(features: list[Feature], rows: pa.Table) -> dict[str, np.ndarray]:
+        held = (f.column for f in features if f"_{f.column}_" in rows.column_names)
+        return {column: values_of(rows, f"_{column}_") for column in held}
+
+    groups, items = (
+        table["_group"].to_numpy(),
+        table[columns.ITEM].combine_chunks().dictionary_encode(),
+    )
+    starts = np.flatnonzero(np.append(True, groups[1:] != groups[:-1]))
+    distinct, places = items.dictionary.to_pylist(), items.indices.to_numpy()
+    ids, rows = np.array(distinct, object)[places], scorer.catalogue.rows(distinct)[places]
+    firsts, candidate = table.take(starts), sent(schema.attributes["candidate"], table)
+    context = {c: firsts[f"_{c}_"].to_pylist() for c in sent(schema.attributes["context"], firsts)}
+    keys, times = firsts["_asker"].to_pylist(), firsts["_time"].to_pylist()
+    for n, (start, end) in enumerate(pairwise([*starts.tolist(), len(table)])):
+        asker = scorer.asker(keys[n], {name: own[n] for name, own in context.items()}, times[n])
+        own = {name: cells[start:end] for name, cells in candidate.items()}
+        yield np.column_stack(
+            scorer.predict(asker, Candidates(ids[start:end], rows[start:end], own))[:2]
+        )
+
+
+def _write(db: duckdb.DuckDBPyConnection, folder: Path, out: Path) -> None:
+    """In a CSV, an id that a spreadsheet would run as a formula gets an apostrophe."""
+    rows = db.sql(f"SELECT * EXCLUDE (_number) FROM {scan(*parts(folder))} ORDER BY _number")
+    cells = [
+        rf"regexp_replace({name}, '^([=+@\t\r]|-\d*\D)', chr(39) || '\1') AS {name}"
+        if out.suffix == ".csv" and kind == "VARCHAR"
+        else name
+        for name, kind in zip(rows.columns, rows.types, strict=True)
+    ]
+    with tempfile.TemporaryDirectory(dir=out.parent) as beside:
+        draft = Path(beside, f"scores{out.suffix}")
+        db.execute(
+            f"COPY (SELECT {', '.join(cells)} FROM ({rows.sql_query()})) TO {literal(draft)}"
+        )
+        draft.replace(out)

@@ -1,0 +1,5 @@
+"""Monitoring of the model.
+
+Ranking workers count their `inputs` into Redis. The feedback worker holds the log's receipts
+against its `outcomes`. Each leaves its part of a `summary`.
+"""
