@@ -37,6 +37,7 @@ bench: setup  ## all benchmarks, at full size
 	$(BIN)/python benchmarks/pipeline.py
 	$(BIN)/python benchmarks/serving/run.py
 	$(BIN)/python benchmarks/serving/kinds.py
+	$(BIN)/python benchmarks/serving/extras.py
 	$(BIN)/python benchmarks/materialize.py
 	$(BIN)/python benchmarks/feedback.py
 	$(BIN)/python benchmarks/training/run.py

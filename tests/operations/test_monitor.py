@@ -11,6 +11,7 @@ import pytest
 import redis
 import urllib3
 from ruamel.yaml import YAML
+from sklearn.metrics import roc_auc_score
 from tests.planted import chance, offered
 
 from slaterank.serving.health import read_metrics
@@ -42,6 +43,9 @@ def visit(shop, rng, change=lambda request: None, feedback=False):
         slate = {"slate_id": answer["request_id"], "user_id": asked["user_id"], "items": shown}
         slate["receipt"] = answer["receipt"] if rng.random() < 0.9 else "lost"
         assert shop.post({"slates": [slate]}, "slaterank_feedback").status == 200
+        pairs = [(clicks[i["item_id"]], i["predictions"]["click"]) for i in answer["items"]]
+        return pairs * (slate["receipt"] != "lost")
+    return []
 
 
 def alarms_after(shop, requests, change=lambda request: None):
@@ -68,14 +72,15 @@ def test_it_is_quiet_on_unchanged_traffic_and_names_what_a_client_breaks(shop):
 
 def test_outcomes_are_held_against_the_predictions_of_their_answers(shop):
     rng, url = np.random.default_rng(1), State(shop.project).redis_url()
-    for _ in range(300):
-        visit(shop, rng, feedback=True)
+    clicked, predicted = np.array(
+        [p for _ in range(300) for p in visit(shop, rng, feedback=True)]
+    ).T
     shop.wait_until(lambda: Summary.read(Keyspace(url), "").outcomes.slates == 300)
     outcomes = Summary.read(Keyspace(url), "").outcomes
     click = next(one for one in outcomes.tasks if one.task == "click")
-    assert 10 < outcomes.unreceipted < 50
-    assert click.rows == pytest.approx(8 * (300 - outcomes.unreceipted), abs=4)
-    assert (click.auc > 0.55, click.calibration) == (True, pytest.approx(1, abs=0.15))
+    assert click.rows == len(clicked) == 8 * (300 - outcomes.unreceipted) < 2400
+    expected = roc_auc_score(clicked, predicted), predicted.sum() / clicked.sum(), clicked.mean()
+    assert (click.auc, click.calibration, click.rate) == pytest.approx(expected, abs=0.002)
     assert f"on {click.rows:,} impressions" in shop.output("status")
 
     client = redis.from_url(url)

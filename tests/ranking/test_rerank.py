@@ -38,5 +38,8 @@ def test_the_evaluators_favourite_is_chosen():
     def variety(states, logits, slates):
         return [np.array([len({categories[n] for n in slate}) for slate in slates])]
 
-    chosen = Reranker(variety, Rerank()).choose(None, None, falling(10), categories, 3, None)
+    reranker = Reranker(variety, Rerank())
+    chosen = reranker.choose(
+        None, None, np.zeros(10), reranker.propose(falling(10), categories, 3, None)
+    )
     assert len({categories[n] for n in chosen}) == 3

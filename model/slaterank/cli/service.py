@@ -179,7 +179,7 @@ def _rollout() -> Iterator["Rollout"]:
     from slaterank.serving.torchserve.traffic import Traffic
 
     _unwind_on_signals(1)
-    traffic = Traffic(torchserve, worker_count(settings))
+    traffic = Traffic(torchserve, worker_count(settings), settings.default_rules.filter or ())
     with state.exclusively("deploy", BUSY), state.rolling_out():
         yield Rollout(state.project, traffic, redis_url, settings.tolerance, settings.default_rules)
         traffic.wait_for_workers(FEEDBACK)

@@ -117,7 +117,7 @@ class Ranker:
             found = self._explain(
                 asker, candidates.take(order), own[order], weights, (scores - own)[order]
             )
-            for item, reasons, placer in zip(items, found, placers[order], strict=True):
+            for item, reasons, placer in zip(items, found, placers[order].tolist(), strict=True):
                 item.reasons = [Reason("pin", 0.0)] * (placer == Placer.PIN) + reasons
         receipt = Receipt.of(model.version, model.tasks, ids, predictions, placers[order].tobytes())
         degraded = asker.lacks or not self.scorer.has_items

@@ -20,7 +20,7 @@ class Ruling:
 
     def __init__(self, scorer: Scorer, asked: Rules, defaults: Rules) -> None:
         self._scorer, self._asked, self._rules = scorer, asked, asked.over(defaults)
-        self.unmet: list[str] = []
+        self._defaults, self.unmet = defaults, list[str]()
 
     def allowed(self, asker: Asker, candidates: Candidates) -> Candidates:
         kept = ~self._scorer.catalogue.retired.take(candidates.rows)
@@ -52,6 +52,8 @@ class Ruling:
         """A default may name an attribute that this release lacks. A request's `own` may not."""
         attributes, found = self._scorer.catalogue.attributes, np.ones(len(candidates.rows), bool)
         for name, asked in where.items():
+            if asked is None and name in (self._defaults.filter or ()):
+                continue
             if name not in own and name != ITEM and name not in attributes.features:
                 self.unmet.append(f"{at}.{name}")
                 found &= at == "filter"

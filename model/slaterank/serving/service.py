@@ -109,7 +109,7 @@ def run_service(
         from slaterank.serving.rollout import Rollout  # Feast is imported while Java starts
         from slaterank.serving.supervisor import Supervisor
 
-        traffic = Traffic(torchserve, worker_count(settings))
+        traffic = Traffic(torchserve, worker_count(settings), settings.default_rules.filter or ())
         rollout = Rollout(project, traffic, redis_url, settings.tolerance, settings.default_rules)
         frontend.wait_until(lambda: is_listening(port + launch.METRICS), "TorchServe")
         with state.rolling_out():

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ BATCH_SIZE = 8
 FEEDBACK_BATCH_SIZE = 64
 START_SECONDS = 900
 DRAIN_SECONDS = 2
-PROBE = {"user_id": "probe", "item_ids": ["probe"]}
+PROBE: dict[str, object] = {"exclude_seen": "", "user_id": "probe", "item_ids": ["probe"]}
 PROBES = 20
 
 
@@ -22,6 +23,7 @@ PROBES = 20
 class Traffic:
     torchserve: TorchServe
     workers: int  # unless a version is live already: then as many as it has
+    filtered: Collection[str] = ()  # the attributes of the default filter, which a probe lifts
 
     @property
     def version(self) -> str | None:
@@ -100,7 +102,9 @@ class Traffic:
 
     def _probe(self, version: str) -> None:
         for _ in range(PROBES):
-            answer = self.torchserve.predict(PROBE, version=version)
+            answer = self.torchserve.predict(
+                PROBE | {"filter": dict.fromkeys(self.filtered)}, version=version
+            )
             if not answer["degraded"] and answer["items"][0]["score"] is not None:
                 return
             time.sleep(0.25)
