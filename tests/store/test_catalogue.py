@@ -12,7 +12,7 @@ from slaterank.config import load_params
 from slaterank.features.messages import RequestError
 from slaterank.folder import Project
 from slaterank.pipeline.stages import Stage
-from slaterank.serving.bulk import Job, score_file
+from slaterank.serving.bulk import score_file
 from slaterank.store.feedback.live import LiveFeedback
 from slaterank.store.feedback.log import FeedbackLog
 from slaterank.store.materialize import materialize
@@ -113,10 +113,10 @@ def test_a_file_is_scored_as_the_service_would(project, live, redis_url, tmp_pat
     ]
     frame = pd.DataFrame(rows, columns=["user_id", "item_id", "device", "discount"])
     frame.to_csv(tmp_path / "pairs.csv", index=False)
-    job = Job(project, pd.Timestamp.now("UTC").timestamp())
-    expected = Ranker.load(project.root, redis_url).score(frame.assign(time=job.seconds))
+    now = pd.Timestamp.now("UTC").timestamp()
+    expected = Ranker.load(project.root, redis_url).score(frame.assign(time=now))
     for out in tmp_path / "out.parquet", tmp_path / "out.csv":
-        assert score_file(job, str(tmp_path / "pairs.csv"), out) == len(rows)
+        assert score_file(project, str(tmp_path / "pairs.csv"), out, now) == len(rows)
     scored = pd.read_parquet(tmp_path / "out.parquet")
     pd.testing.assert_frame_equal(scored, expected[scored.columns], atol=1e-5)
     assert list(scored) == ["user_id", "item_id", "score", "click_pred", "buy_pred"]

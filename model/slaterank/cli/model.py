@@ -26,9 +26,9 @@ def score(
     A row may also have a session, a time, and context and candidate features. No rule applies.
     """
     from slaterank.ranking.messages import Request
-    from slaterank.serving.bulk import Job, score_file
+    from slaterank.serving.bulk import score_file
 
-    rows = score_file(Job(Project(Path.cwd()), Request(time=time).seconds), file, out)
+    rows = score_file(Project(Path.cwd()), file, out, Request(time=time).seconds)
     typer.echo(f"Wrote {rows:,} scores to {out}.")
 
 

@@ -32,6 +32,8 @@ class Crosses(nn.Module):
         self.mean = _fixed(torch.tensor([o.mean for o in outcomes]))
         self.scale = _fixed(torch.tensor([o.scale for o in outcomes]))
         self.fading = _fixed(-math.log(2) * torch.tensor(FADING_PER_HOUR))
+        priors = torch.tensor([[PRIOR_SHOWINGS], [1.0]])  # of what was shown, and of what was liked
+        self.priors = _fixed(priors.repeat_interleave(len(FADING_PER_HOUR), 0))
         self.trends = Trends(len(self.keys), outcomes[0].mean, outcomes[0].scale)
 
         # An event adds to: the older positives, the showings at each half-life, and each task's
@@ -76,7 +78,7 @@ class Crosses(nn.Module):
         pulls, start = torch.cat([shown, shown * surprise[..., :1].relu()], -1).mT, 0
         for span in self.vectors:
             past, start = past_vectors[..., start : start + span.size], start + span.size
-            tastes = pulls @ past / (pulls.sum(-1, keepdim=True) + 1)
+            tastes = pulls @ past / (pulls.sum(-1, keepdim=True) + self.priors)
             of_item.append(known(floats[..., span.place] @ tastes.mT))
         if start < past_vectors.shape[-1]:
             seen = shown[..., -1:]

@@ -2,9 +2,8 @@
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
-from itertools import chain, pairwise
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise, zip_longest
 from pathlib import Path
 
 import duckdb
@@ -15,8 +14,9 @@ from joblib import Parallel, cpu_count, delayed
 
 from slaterank import columns
 from slaterank.config import load_params
+from slaterank.config.data import Data
 from slaterank.config.schema import Feature, Schema
-from slaterank.database import connect, identifier, literal, part, parts, scan
+from slaterank.database import connect, identifier, literal, part, parts, scan, scratch_folder
 from slaterank.errors import SlaterankError
 from slaterank.features.encoding import values_of
 from slaterank.features.kinds import KINDS
@@ -33,64 +33,49 @@ from slaterank.ranking.loading import load_archive
 from slaterank.ranking.model import SavedModel
 from slaterank.ranking.scorer import Candidates, Scorer
 from slaterank.serving.releases import Releases
-from slaterank.store.in_memory import SnapshotFeatures
 from slaterank.store.snapshot import Snapshot
 
 PIECE_ROWS = 100_000
-MEMORY = "400MB"
+MEMORY = "600MB"
+THREADS = 4  # the network runs outside the interpreter's lock, and the rest within it
 SESSION, TIME = "session_id", "time"
 
 
-@dataclass(frozen=True)
-class Job:
-    """It uses the live release if there is one, with the feedback since."""
-
-    project: Project
-    seconds: float  # the moment of rows that name none
-
-    def model(self) -> SavedModel:
-        live = Releases(self.project).live
-        return load_archive(live.archive) if live else SavedModel.load(self.project.saved_model)
-
-    def scorer(self) -> Scorer:
-        live = Releases(self.project).live
-        features = SnapshotFeatures(self.project, Snapshot(live.folder) if live else None)
-        features.catch_up()
-        return Scorer(self.model(), features)
-
-
-def score_file(job: Job, pattern: str, out: Path) -> int:
-    """Write the rows in their order, whole or not at all, and return their number."""
+def score_file(project: Project, pattern: str, out: Path, seconds: float) -> int:
+    """Write the rows in their order, whole or not at all, and return their number. Rows that name
+    no time are scored at `seconds`."""
     if out.suffix not in (".csv", ".parquet") or not out.parent.is_dir():
         raise SlaterankError("--out must be a .csv or a .parquet file, in a folder that exists.")
-    model = job.model()
-    with (
-        connect(job.project.state) as db,
-        tempfile.TemporaryDirectory(dir=job.project.state) as folder,
-    ):
+    if out.resolve() in map(Path.resolve, paths := find_files(Path(), pattern)):
+        raise SlaterankError("--out is the file that is read: name another.")
+    live = Releases(project).live
+    model = load_archive(live.archive) if live else SavedModel.load(project.saved_model)
+    with connect(project.state) as db, ThreadPoolExecutor(1) as meanwhile:
+        scorer = meanwhile.submit(_scorer, project, model, live.folder if live else project.root)
         db.execute(f"SET memory_limit = '{MEMORY}'")
-        rows = _read(db, job, model, pattern, out)
-        count = -(-rows // PIECE_ROWS)
-        pieces = iter(db.sql("FROM pairs ORDER BY _asker, _group").to_arrow_reader(PIECE_ROWS))
-        jobs = (
-            delayed(_score)(job, piece, part(Path(folder), n)) for n, piece in enumerate(pieces)
-        )
-        done = Parallel(min(cpu_count(), -(-count // 10)), return_as="generator", batch_size=1)(
-            jobs
-        )
-        for _ in chain(zip(track(range(count), "scoring"), done, strict=False), done):
+        rows = _read(db, load_params(project.params_file).data, model, paths, seconds)
+        (folder := scratch_folder(db) / "scored").mkdir()
+        pieces = db.sql("FROM pairs ORDER BY _asker, _group").to_arrow_reader(PIECE_ROWS)
+        jobs = (delayed(_score)(scorer.result(), p, part(folder, n)) for n, p in enumerate(pieces))
+        threads = Parallel(min(cpu_count(), THREADS), "threading", return_as="generator")
+        for _ in zip_longest(threads(jobs), track(range(0, rows, PIECE_ROWS), "scoring")):
             pass
-        _write(db, Path(folder), out)
+        _write(db, folder, out)
     return rows
 
 
+def _scorer(project: Project, model: SavedModel, snapshot: Path) -> Scorer:
+    from slaterank.store.in_memory import SnapshotFeatures  # Feast is imported as the file is read
+
+    features = SnapshotFeatures(project, Snapshot(snapshot))
+    features.catch_up()
+    return Scorer(model, features)
+
+
 def _read(
-    db: duckdb.DuckDBPyConnection, job: Job, model: SavedModel, pattern: str, out: Path
+    db: duckdb.DuckDBPyConnection, data: Data, model: SavedModel, paths: list[Path], seconds: float
 ) -> int:
     """Make the table `pairs`. Its columns may have the logs' names, or a request's."""
-    data, paths = load_params(job.project.params_file).data, find_files(Path(), pattern)
-    if out.resolve() in map(Path.resolve, paths):
-        raise SlaterankError("--out is the file that is read: name another.")
     values.define_macros(db)
     features = [*model.schema.attributes["context"], *model.schema.attributes["candidate"]]
     names = {
@@ -126,7 +111,7 @@ def _read(
             if name in source.columns
         },
         columns.ITEM: values.read_id(source, item),
-        "_time": time._replace(value=f"coalesce(epoch({time.value}), {job.seconds})"),
+        "_time": time._replace(value=f"coalesce(epoch({time.value}), {seconds})"),
         **{
             f"_{f.column}_": KINDS[f.kind].read(source, f.name)
             for f in features
@@ -147,15 +132,12 @@ def _read(
     db.execute(f"""CREATE VIEW pairs AS
         SELECT *, {group} AS _group FROM (SELECT rowid AS _number, {cells} FROM raw)""")
     if not (rows := source.count()):
-        raise SlaterankError(f"{pattern} has no rows: check the path.")
+        raise SlaterankError(f"{source.name} has no rows: check the path.")
     return rows
 
 
-_scorer = cache(Job.scorer)
-
-
-def _score(job: Job, piece: pa.RecordBatch, path: Path) -> None:
-    scorer, table = _scorer(job), pa.Table.from_batches([piece])
+def _score(scorer: Scorer, piece: pa.RecordBatch, path: Path) -> None:
+    table = pa.Table.from_batches([piece])
     scores = np.concatenate(list(_by_request(scorer, scorer.model.schema, table)))
     kept = table.select(
         [name for name in table.column_names if name[0] != "_" or name == "_number"]
