@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from slaterank.evaluation.effects import paired, unpaired
+from slaterank.evaluation.effects import paired
 
 TREATED, CONTROL = np.array([4.4, 5.1, 6.9, 4.2]), np.array([4.0, 5.0, 6.0, 5.0])
 
@@ -14,7 +14,6 @@ TREATED, CONTROL = np.array([4.4, 5.1, 6.9, 4.2]), np.array([4.0, 5.0, 6.0, 5.0]
     [
         (paired(TREATED, CONTROL), stats.ttest_rel(TREATED, CONTROL)),
         (paired(TREATED, CONTROL, lower_is_better=True), stats.ttest_rel(CONTROL, TREATED)),
-        (unpaired(TREATED[1:], CONTROL), stats.ttest_ind(TREATED[1:], CONTROL, equal_var=False)),
     ],
 )
 def test_effects_are_scipys_t_tests_over_the_controls_mean(effect, reference):

@@ -21,8 +21,9 @@ from slaterank.config.serve import Addresses
 from slaterank.errors import SlaterankError
 from slaterank.folder import Project
 from slaterank.serving import rollout
+from slaterank.serving.experiments import steering
 from slaterank.serving.gate import WorseModelError
-from slaterank.serving.releases import Releases
+from slaterank.serving.releases import Releases, version_of
 from slaterank.serving.torchserve import traffic
 from slaterank.serving.torchserve.client import RANKING, Queue, TorchServe, Version, Worker
 from slaterank.store.in_memory import SnapshotFeatures
@@ -139,6 +140,7 @@ def fuse(monkeypatch):
             monkeypatch.setattr(owner, name, fuse.guard(getattr(owner, name)))
     monkeypatch.setattr(rollout, "load_archive", load_model)
     monkeypatch.setattr(rollout, "pass_gate", gate)
+    monkeypatch.setattr(steering, "LEAD_SECONDS", 0)
     monkeypatch.setattr(traffic, "DRAIN_SECONDS", 0)
     return fuse
 
@@ -204,6 +206,29 @@ def test_the_right_release_is_always_live(runs, fuse, plain, redis_url, tmp_path
             if kill is not None:
                 self.restart(None, kill=None, same_redis=True)
 
+        @rule(kills=st.tuples(KILLS, KILLS), promote=st.booleans(), same_redis=st.booleans())
+        def experiment(self, kills, promote, same_redis):
+            """Nothing but `stop` changes an arm, wherever the commands are killed."""
+            self.repro("good")
+            tried, releases = self.built[-1]["version"], Releases(self.project)
+            with self.becomes(None, kills[0]):
+                steering.start(self.rollout, self.project.archive, 0.1)
+            if not releases.read().running:
+                assert kills[0] is not None
+                return
+            steering.set_share(self.rollout, 0.5)
+            before = releases.read()
+            self.deploy("good", force=True, kill=None)
+            self.restart(None, kill=None, same_redis=same_redis)
+            assert releases.read() == before
+            for kill in kills[1], None:
+                if releases.read().running:
+                    self.rollout.settle()
+                    with self.becomes(tried if promote else None, kill):
+                        steering.stop(self.rollout, promote=promote)
+            self.supervise()
+            assert releases.read().out.get(tried) == (None if promote else "stopped")
+
         @rule()
         def supervise(self):
             if not self.rollout.is_settled():
@@ -214,6 +239,8 @@ def test_the_right_release_is_always_live(runs, fuse, plain, redis_url, tmp_path
         def becomes(self, version, kill, rolled_back=False):
             """The block makes `version` live, or with None nothing. A kill may do either."""
             fuse.left = kill
+            if version == self.built[-1]["version"] and self.running not in (None, version):
+                version = None
             with suppress(Killed, SlaterankError):
                 yield
             killed, fuse.left = kill is not None and fuse.left < 0, None
@@ -226,11 +253,18 @@ def test_the_right_release_is_always_live(runs, fuse, plain, redis_url, tmp_path
             if not killed:
                 self.is_settled()
 
+        @property
+        def running(self):
+            experiment = Releases(self.project).read().running
+            return experiment and version_of(experiment.treatment)
+
         def is_settled(self):
             assert list(self.torchserve.models) == [self.torchserve.default] == [self.live]
-            assert self.history() == histories[int(self.live[1:]) % len(runs)]
+            featured = histories[int(Releases(self.project).featured.version[1:]) % len(runs)]
+            assert self.history().items() <= featured.items()
+            assert self.running or self.history() == histories[int(self.live[1:]) % len(runs)]
             kept = [path for path in Releases(self.project).folder.iterdir() if path.is_dir()]
-            assert len(kept) == 1 + bool(self.previous)
+            assert len(kept) == 1 + bool(self.previous) + bool(self.running)
 
         def history(self):
             schema = self.torchserve.models[self.torchserve.default].schema

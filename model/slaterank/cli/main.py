@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from slaterank.cli import abtest, feedback, init, model, service, stage, study
+from slaterank.cli import abtest, experiment, feedback, init, model, service, stage, study
 from slaterank.errors import SlaterankError
 
 # How long torch's idle threads spin, if `model.threads` is over 1. Its default stalls training on a
@@ -23,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in init, service, model, feedback, study, abtest, stage:
+for module in init, service, model, feedback, experiment, study, abtest, stage:
     app.add_typer(module.app)
 
 

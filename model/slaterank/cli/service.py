@@ -129,24 +129,41 @@ def deploy(
     force: Annotated[
         bool, typer.Option("--force", help="Deploy without comparing with the live model.")
     ] = False,
+    share: Annotated[
+        float | None,
+        typer.Option(min=0.001, max=1, help="Give it only this share of users, as an experiment."),
+    ] = None,
 ) -> None:
     """Move the running service to a new archive, with no failed request.
 
     An archive that does not load, answer and find its features takes no traffic. Nor does a
     model that is clearly worse than the live one on held-out slates.
     """
-    with _rollout() as rollout:
-        for note in rollout.deploy(archive or rollout.project.archive, force=force):
-            typer.echo(note)
-        typer.echo(
-            f"Version {rollout.traffic.version} is live, with the project's current features."
-        )
+    from slaterank.serving.experiments import steering
+
+    with open_rollout() as rollout:
+        archive, is_running = archive or rollout.project.archive, rollout.releases.read().running
+        if share and is_running:
+            steering.set_share(rollout, share)
+            notes = [f"The running experiment's treatment now has {share:.1%} of users."]
+        elif share:
+            notes = [
+                *steering.start(rollout, archive, share, force=force),
+                f"It has {share:.1%} of users.",
+            ]
+        else:
+            notes = rollout.deploy(archive, force=force)
+            live = (
+                f"Version {rollout.traffic.version} is live, with the project's current features."
+            )
+            notes += [live] * (not is_running)
+        typer.echo("\n".join(notes))
 
 
 @app.command(epilog="Example: slaterank rollback")
 def rollback() -> None:
     """Move the running service back to the version before the live one."""
-    with _rollout() as rollout:
+    with open_rollout() as rollout:
         typer.echo(f"Version {rollout.roll_back()} is live again.")
 
 
@@ -166,7 +183,7 @@ def status() -> None:
 
 
 @contextmanager
-def _rollout() -> Iterator["Rollout"]:
+def open_rollout() -> Iterator["Rollout"]:
     from slaterank.config import load_serve
 
     state = _state()

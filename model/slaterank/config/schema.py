@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from slaterank import columns
-from slaterank.config.duration import Duration
+from slaterank.config.duration import Duration, seconds
 from slaterank.config.section import Section
 
 
@@ -124,6 +124,11 @@ class Schema(Section):
         while (given := self.tasks[chain[-1] if chain else name].given) and given not in chain:
             chain.append(given)
         return chain
+
+    def wait(self, name: str) -> float:
+        """The seconds that a task's outcome may take: the longest `within` on the way to it."""
+        waits = (self.tasks[step].within for step in (name, *self.conditions(name)))
+        return max(map(seconds, filter(None, waits)), default=0)
 
     @property
     def delayed(self) -> list[str]:

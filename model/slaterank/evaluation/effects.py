@@ -36,15 +36,6 @@ def paired(treated: ArrayLike, control: ArrayLike, *, lower_is_better: bool = Fa
     return _t_test(float(gains.mean()), float(gains.var(ddof=1)) / len(gains), len(gains) - 1)
 
 
-def unpaired(treated: ArrayLike, control: ArrayLike) -> Effect:
-    """Welch's comparison of two separate groups, each of two or more."""
-    groups = [np.divide(g, np.asarray(control).mean() or math.nan) for g in (treated, control)]
-    variances = [float(group.var(ddof=1)) / len(group) for group in groups]
-    spread = sum(v**2 / (len(group) - 1) for v, group in zip(variances, groups, strict=True))
-    freedom = sum(variances) ** 2 / spread if spread else 1
-    return _t_test(float(groups[0].mean()) - 1, sum(variances), freedom)
-
-
 def _t_test(gain: float, variance: float, freedom: float) -> Effect:
     if variance == 0:
         return Effect(gain, gain, gain, p_value=float(gain == 0))

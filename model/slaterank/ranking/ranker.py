@@ -36,6 +36,8 @@ from slaterank.ranking.scorer import Asker, Candidates, Scorer
 if TYPE_CHECKING:
     import pandas as pd
 
+GIVEN = "given"  # the version of an answer in the order of its request
+
 Scores = NDArray[np.float64]
 
 
@@ -90,8 +92,8 @@ class Ranker:
         body = msgspec.json.encode(asked, enc_hook=_plain)
         return self.answer(parse_request(body), os.urandom(16).hex())
 
-    def answer(self, request: Request, request_id: str) -> Ranking:
-        """Answer a request that `parse_request` has checked."""
+    def answer(self, request: Request, request_id: str, *, as_given: bool = False) -> Ranking:
+        """Answer a request that `parse_request` has checked. `as_given` keeps its items' order."""
         model, ruling = self.model, Ruling(self.scorer, request, self.rules)
         for task in (weights := request.weights or {}).keys() - model.tasks:
             raise RequestError(f"`weights.{task}` is not a task; known: {', '.join(model.tasks)}.")
@@ -101,11 +103,12 @@ class Ranker:
         predicted = self.scorer.predict(asker, candidates)
         own = model.scores(predicted, weights)
         scores = boosted(own, factors)
-        if request.slate_size:
+        size = request.slate_size or request.top_k
+        if request.slate_size and not as_given:
             order = self._slate(request, candidates.rows, predicted, scores, pins)
         else:
-            order = with_pins(best_of_others(scores, request.top_k, pins).tolist(), pins)
-            del order[request.top_k :]
+            keys = -np.arange(float(len(scores))) if as_given else scores
+            order = with_pins(best_of_others(keys, size, pins).tolist(), pins)[:size]
         self.watch(asker, candidates, order)
 
         ids, predictions = [candidates.ids[at] for at in order], predicted.predictions[order]
@@ -119,9 +122,10 @@ class Ranker:
             )
             for item, reasons, placer in zip(items, found, placers[order].tolist(), strict=True):
                 item.reasons = [Reason("pin", 0.0)] * (placer == Placer.PIN) + reasons
-        receipt = Receipt.of(model.version, model.tasks, ids, predictions, placers[order].tobytes())
+        version = GIVEN if as_given else model.version
+        receipt = Receipt.of(version, model.tasks, ids, predictions, placers[order].tobytes())
         degraded = asker.lacks or not self.scorer.has_items
-        return Ranking(request_id, model.version, degraded, items, str(receipt), ruling.unmet)
+        return Ranking(request_id, version, degraded, items, str(receipt), ruling.unmet)
 
     def score(self, frame: "pd.DataFrame") -> "pd.DataFrame":
         """A copy of `frame` with the columns `score` and, for each task, `TASK_pred`.

@@ -16,6 +16,8 @@ class Placer(IntEnum):
     RANKER = 0
     PIN = 1
     BOOST = 2
+    CONTROL = 3  # the teams of an interleaved answer
+    TREATMENT = 4
 
 
 class Receipt(msgspec.Struct, array_like=True):
@@ -26,6 +28,9 @@ class Receipt(msgspec.Struct, array_like=True):
     hashes: bytes
     predictions: bytes  # the upper half of each float32
     placers: bytes
+    experiment: str = ""
+    period: int = 0
+    arm: int = 0
 
     @classmethod
     def of(
@@ -49,7 +54,7 @@ class Receipt(msgspec.Struct, array_like=True):
         except ValueError:
             return None
         if not receipt or not (
-            receipt.version.isalnum() and "_".join(receipt.tasks).isidentifier()
+            receipt.version.isalnum() and all(map(str.isidentifier, receipt.tasks))
         ):
             return None
         items = len(receipt.placers)

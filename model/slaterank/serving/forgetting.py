@@ -28,8 +28,8 @@ def forget_users(project: Project, users: list[str]) -> str:
     with State(project).rolling_out(), filling(project):
         log.erase(users)
         releases.prune()
-        for release in filter(None, (releases.live, releases.previous)):
-            scrub(Snapshot(release.folder), log)
+        for name in releases.read().kept:
+            scrub(Snapshot(releases.folder / name), log)
         if current := published(project):
             scrub(current, log)
             publish(project, current)  # so that a running worker lets go of the old files

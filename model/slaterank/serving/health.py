@@ -58,6 +58,13 @@ def examine(torchserve: TorchServe, redis_url: str, record: Record, seconds: flo
         thread.join(max(0, deadline - time.monotonic()))
     workers, store = found
     problems = workers.problems + store.problems
+    if experiment := record.running:
+        control = version_of(experiment.control) if experiment.control else "the order given"
+        share = 0 if experiment.halted else experiment.periods[-1].share
+        store.facts["trial"] = (
+            f"{version_of(experiment.treatment)} for {share:.0%}, against {control}"
+        )
+        store.warnings += filter(None, [experiment.halted])
     return Health(workers.facts | store.facts, problems, store.warnings, workers.ranks)
 
 

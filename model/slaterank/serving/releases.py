@@ -11,17 +11,19 @@ import uuid
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from slaterank.errors import SlaterankError
 from slaterank.folder import Project
+from slaterank.ranking.arms import Experiment
 from slaterank.serving.torchserve.archive import upgrade_archive
 
 FORMAT = 1
 
-Verdict = Literal["refused", "rolled back"]
+Verdict = Literal["refused", "rolled back", "stopped"]
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,20 @@ class Record(msgspec.Struct, frozen=True):
     previous: str | None = None
     out: dict[str, Verdict] = {}  # the versions of models that stay out, and why
     deployed: list[str] = []  # the digests of archives that have been live
+    experiment: Experiment | None = None  # the one that runs, or else the last
+
+    @property
+    def running(self) -> Experiment | None:
+        return self.experiment if self.experiment and not self.experiment.ended else None
+
+    @property
+    def kept(self) -> set[str]:
+        names = self.live, self.previous, self.running and self.running.treatment
+        return {name for name in names if isinstance(name, str)}
+
+    def with_experiment(self, **changes: Any) -> "Record":
+        assert self.experiment
+        return replace(self, experiment=replace(self.experiment, **changes))
 
     def with_live(self, release: Release) -> "Record":
         """New features for the live model do not push out the model before it."""
@@ -58,10 +74,11 @@ class Record(msgspec.Struct, frozen=True):
             previous=self.previous if same_model else self.live,
             out={version: why for version, why in self.out.items() if version != release.version},
             deployed=[*dict.fromkeys([*self.deployed, release.digest])],
+            experiment=self.experiment,
         )
 
     def with_out(self, version: str, why: Verdict) -> "Record":
-        return msgspec.structs.replace(self, out={**self.out, version: why})
+        return replace(self, out={**self.out, version: why})
 
 
 @dataclass(frozen=True)
@@ -80,6 +97,18 @@ class Releases:
     def previous(self) -> Release | None:
         return self._named(self.read().previous)
 
+    @property
+    def featured(self) -> Release | None:
+        """The one whose features Redis is to hold."""
+        record = self.read()
+        return self._named(record.running.features if record.running else record.live)
+
+    @property
+    def stamp(self) -> tuple[int, int]:
+        """It changes with the record."""
+        status = self._file.stat() if self._file.exists() else None
+        return (status.st_ino, status.st_mtime_ns) if status else (0, 0)
+
     def read(self) -> Record:
         if not self._file.exists():
             return Record()
@@ -92,8 +121,13 @@ class Releases:
         """All that the record names is on the disk before the record is."""
         draft = self._file.with_suffix(".new")
         draft.write_bytes(msgspec.json.format(msgspec.json.encode(record)))
-        live = self._named(record.live)
-        for path in [*([*live.folder.rglob("*"), live.folder] if live else []), draft, self.folder]:
+        new = [self.folder / name for name in record.kept - self.read().kept]
+        for path in [
+            *(path for folder in new for path in folder.rglob("*")),
+            *new,
+            draft,
+            self.folder,
+        ]:
             _sync(path)
         draft.replace(self._file)
         _sync(self.folder)
@@ -110,7 +144,7 @@ class Releases:
     def prune(self) -> None:
         record = self.read()
         for path in self.folder.glob("*/"):
-            if path.name not in (record.live, record.previous):
+            if path.name not in record.kept:
                 shutil.rmtree(path)
 
     @property

@@ -24,6 +24,8 @@ from slaterank.store.redis.keyspace import Keyspace
 from slaterank.store.redis.rows import lacking
 from slaterank.store.snapshot import Snapshot
 
+RUNNING = "An experiment is running, so neither arm changes: `slaterank experiment stop` ends it."
+
 
 @dataclass(frozen=True)
 class Rollout:
@@ -43,7 +45,9 @@ class Rollout:
         """Deploy the project's archive if it was never judged, else start the live release."""
         archive, record, notes = self.project.archive, self.releases.read(), []
         try:
-            if not (record.live and (not archive.exists() or digest(archive) in record.deployed)):
+            if record.running:
+                notes.append(RUNNING)
+            elif not (record.live and (not archive.exists() or digest(archive) in record.deployed)):
                 version = load_archive(archive).version
                 if version not in record.out:
                     return self.deploy(archive)
@@ -59,32 +63,38 @@ class Rollout:
 
     def deploy(self, archive: Path, *, force: bool = False) -> list[str]:
         """Make the archive live with the project's current features; return the gate's words."""
-        model = load_archive(archive)
-        check_defaults(self.rules, model.schema)
-        self._adopt()
-        with self._settling():
-            live, notes = self.releases.live, []
-            if live and live.version != model.version and not force:
-                notes.append(self._judge(live.archive, archive, model))
-            elif live and live.version == model.version == self.traffic.version:
-                archive = live.archive  # another handler cannot be tried beside this one
-            release = self._cut(archive, model, Snapshot(self.project.root))
-            if missing := lacking(Snapshot(release.folder).schema, model.schema):
-                raise SlaterankError(
-                    f"The archive needs the feature {missing[0]}, which this project's features "
-                    "lack: run `dvc repro` to bring the two in step."
-                )
+        if self.releases.read().running:
+            return [RUNNING]
+        with self.settling():
+            live, (release, notes) = self.releases.live, self.admit(archive, force)
             if live and self.traffic.version == live.version:
                 self._provide(live)
-            self._materialize(release)
+            self.materialize(release)
             self.traffic.prepare(release)
             self.releases.write(self.releases.read().with_live(release))
         return notes
 
+    def admit(self, archive: Path, force: bool) -> tuple[Release, list[str]]:
+        """Judge the archive, and cut a release that the record does not name yet."""
+        model, live, notes = load_archive(archive), self.releases.live, []
+        check_defaults(self.rules, model.schema)
+        if live and live.version != model.version and not force:
+            notes.append(self._judge(live.archive, archive, model))
+        elif live and live.version == model.version == self.traffic.version:
+            archive = live.archive  # another handler cannot be tried beside this one
+        release = self._cut(archive, model, Snapshot(self.project.root))
+        if missing := lacking(Snapshot(release.folder).schema, model.schema):
+            raise SlaterankError(
+                f"The archive needs the feature {missing[0]}, which this project's features "
+                "lack: run `dvc repro` to bring the two in step."
+            )
+        return release, notes
+
     def roll_back(self) -> str:
         """Go back to the release before the live one, and return its version."""
-        self._adopt()
-        with self._settling():
+        if self.releases.read().running:
+            raise SlaterankError("An experiment is running: `slaterank experiment stop` ends it.")
+        with self.settling():
             live, previous = self.releases.live, self.releases.previous
             record = self.releases.read()
             if not live or not previous:
@@ -97,23 +107,24 @@ class Rollout:
         return previous.version
 
     def is_settled(self) -> bool:
-        live = self.releases.live
-        return not live or (
+        live, featured = self.releases.live, self.releases.featured
+        return not (live and featured) or (
             self.traffic.runs_only(live.version)
-            and is_published(self.project, Snapshot(live.folder))
+            and is_published(self.project, Snapshot(featured.folder))
         )
 
     def settle(self) -> None:
         """Bring TorchServe and Redis into line with the record, from any state."""
-        if live := self.releases.live:
-            self._provide(live)
+        if (live := self.releases.live) and (featured := self.releases.featured):
+            self._provide(featured)
             self.traffic.move_to(live)
-            if not is_published(self.project, Snapshot(live.folder)):
-                self._materialize(live)
+            if not is_published(self.project, Snapshot(featured.folder)):
+                self.materialize(featured)
         self.releases.prune()
 
     @contextmanager
-    def _settling(self) -> Iterator[None]:
+    def settling(self) -> Iterator[None]:
+        self._adopt()
         try:
             yield
         finally:
@@ -121,10 +132,8 @@ class Rollout:
 
     def _judge(self, live: Path, archive: Path, new: SavedModel) -> str:
         record = self.releases.read()
-        if record.out.get(new.version) == "rolled back":
-            raise SlaterankError(
-                f"Version {new.version} was rolled back; `--force` deploys it again."
-            )
+        if (why := record.out.get(new.version, "refused")) != "refused":
+            raise SlaterankError(f"Version {new.version} was {why}; `--force` deploys it again.")
         try:
             twins = (load_archive(each, twin=True) for each in (live, archive))
             return pass_gate(self.project, next(twins), next(twins), self.tolerance, new)
@@ -150,7 +159,7 @@ class Rollout:
         current = published(self.project)
         fits = current and not lacking(current.schema, Snapshot(release.folder).schema)
         if not (current and fits and self._is_in_redis(current)):
-            self._materialize(release)
+            self.materialize(release)
 
     def _is_in_redis(self, snapshot: Snapshot) -> bool:
         try:
@@ -160,5 +169,5 @@ class Rollout:
         except REDIS_ERRORS:
             return False
 
-    def _materialize(self, release: Release) -> None:
+    def materialize(self, release: Release) -> None:
         materialize(self.project, Snapshot(release.folder), self.redis_url)

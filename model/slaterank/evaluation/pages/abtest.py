@@ -9,9 +9,10 @@ from rich import box
 from rich.table import Table
 
 from slaterank.evaluation import numbers
-from slaterank.evaluation.effects import Effect, paired, unpaired
+from slaterank.evaluation.effects import Effect
 from slaterank.evaluation.pages import charts, writing
-from slaterank.metrics import gini
+from slaterank.evaluation.sequential import Group, Level, between, within
+from slaterank.metrics import Array, gini
 from slaterank.simulation.experiment import Tally
 
 
@@ -93,11 +94,16 @@ def _compare(treated: Variant, control: Variant, tallies: Mapping[Variant, Tally
     return Comparison(
         treated=str(treated),
         control=str(control),
-        page_views=paired(new.expected_page_views, old.expected_page_views),
-        stay=paired(new.expected_stay_s, old.expected_stay_s),
-        bucket_page_views=unpaired(new.page_views[0::2], old.page_views[1::2]),
-        bucket_stay=unpaired(new.stay_s[0::2], old.stay_s[1::2]),
+        page_views=within(new.expected_page_views, old.expected_page_views, Level()),
+        stay=within(new.expected_stay_s, old.expected_stay_s, Level()),
+        bucket_page_views=_in_halves(new.page_views, old.page_views),
+        bucket_stay=_in_halves(new.stay_s, old.stay_s),
     )
+
+
+def _in_halves(new: Array, old: Array) -> Effect:
+    """As a live experiment of a fixed length, with nothing known of its users before."""
+    return between(Group(new[0::2], 0 * new[0::2]), Group(old[1::2], 0 * old[1::2]), Level())
 
 
 def _table(questions: Mapping[str, list[Comparison]]) -> Table:

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from slaterank.config.duration import seconds
 from slaterank.config.schema import Schema
 from slaterank.metrics import auc
+from slaterank.ranking.arms import Arm
 from slaterank.ranking.receipts import Receipt
 from slaterank.serving.monitor.summary import Outcome, Outcomes
 from slaterank.store.feedback.log import FeedbackLog
@@ -38,13 +38,7 @@ class OutcomeWatch:
         self._slates: dict[int, _Slate] = {}
 
     def judged(self, schema: Schema) -> Outcomes:
-        waits = {
-            name: max(
-                seconds(schema.tasks[step].within or "0.001s")
-                for step in (name, *schema.conditions(name))
-            )
-            for name in schema.tasks
-        }
+        waits = {name: schema.wait(name) for name in schema.tasks}
         self._catch_up(time.time() - DAY - max(waits.values()))
         now, shown = time.time(), [slate for slate in self._slates.values() if slate.is_shown]
         found = Outcomes()
@@ -80,7 +74,8 @@ def _note(slate: _Slate, report: Report) -> None:
                 value, slate.observed.get((row.item_id, task), value)
             )
     if receipt := Receipt.parse(report.receipt):
-        ids, predicted = [row.item_id for row in report.rows], receipt.predicted.tolist()
+        ids = [row.item_id for row in report.rows if receipt.arm != Arm.BOTH]  # of no one release
+        predicted = receipt.predicted.tolist()
         slate.version = receipt.version
         for item, place in zip(ids, receipt.places(ids), strict=True):
             if place is not None:

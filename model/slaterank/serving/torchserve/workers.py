@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import msgspec
 from ts.protocol import otf_message_handler
@@ -25,12 +26,15 @@ from slaterank.errors import SlaterankError
 from slaterank.features.messages import RequestError
 from slaterank.features.source import FeaturesUnavailableError
 from slaterank.folder import Project
+from slaterank.ranking.loading import load_archive
 from slaterank.ranking.messages import Error, parse_request
 from slaterank.ranking.model import SavedModel
 from slaterank.ranking.ranker import Ranker
+from slaterank.serving.experiments.splitter import Splitter
 from slaterank.serving.monitor.inputs import InputWatch
 from slaterank.serving.monitor.outcomes import OutcomeWatch
 from slaterank.serving.monitor.summary import leave
+from slaterank.serving.releases import Releases
 from slaterank.serving.state import PROJECT_VARIABLE, SETTINGS_VARIABLE, State
 from slaterank.serving.torchserve.client import FEEDBACK
 from slaterank.serving.torchserve.metrics import Metrics, send_inputs, send_outcomes
@@ -45,7 +49,7 @@ Response = tuple[int, bytes]
 
 NOT_JSON = "Send the body as JSON, with the header `Content-Type: application/json`."
 FLUSH_SECONDS = 1.0
-MONITOR_SECONDS = 5.0
+MONITOR_SECONDS, GUARD_SECONDS = 5.0, 2.0
 FEEDBACK_NICENESS = 10
 RANKING_COUNTERS = ("requests", "errors", "degraded", "unmet", "unknown_users", "unknown_items")
 FEEDBACK_COUNTERS = ("posts", "rows", "refused", "failures")
@@ -53,20 +57,23 @@ FEEDBACK_COUNTERS = ("posts", "rows", "refused", "failures")
 
 class RankingWorker:
     def __init__(self, folder: Path, redis_url: str, project: Project | None) -> None:
-        settings = _settings(project)
-        model = SavedModel.load(folder)
-        self._features = OnlineFeatures(
-            model.schema, redis_url, settings.deadline_ms / 1000, model.has_crosses
+        self._settings, self._project, self._redis = (
+            _settings(project),
+            project,
+            Keyspace(redis_url),
         )
-        retired = State(project).served_names() if project else set()
-        self._ranker = Ranker(model, self._features, retired, settings.default_rules)
-        self._counts, self._redis = self._ranker.scorer.counts, Keyspace(redis_url)
-        self._inputs = InputWatch(self._ranker.scorer, self._redis)
-        self._ranker.watch = self._inputs.note
-        self._metrics = Metrics(model.version)
+        self._counts: Counter[str] = Counter()
+        self._inputs: WeakKeyDictionary[Ranker, InputWatch] = WeakKeyDictionary()
+        own = self._ranker(SavedModel.load(folder))
+        self._splitter = Splitter(
+            own,
+            Releases(project) if project else None,
+            lambda archive: self._ranker(load_archive(archive)),
+        )
+        self._metrics = Metrics(own.model.version)
         self._updated_at: float | None = None
         self._degraded = False
-        _repeat(self._refresh, settings.refresh_seconds)
+        _repeat(self._refresh, self._settings.refresh_seconds)
         _repeat(self._report, FLUSH_SECONDS)
         _repeat(self._monitor, FLUSH_SECONDS)
 
@@ -79,7 +86,7 @@ class RankingWorker:
         try:
             if body is None:
                 raise RequestError(NOT_JSON)
-            ranking = self._ranker.answer(parse_request(body), request_id)
+            ranking = self._splitter.answer(parse_request(body), request_id)
         except Exception as error:
             self._counts["errors"] += 1
             return _response(error)
@@ -89,10 +96,23 @@ class RankingWorker:
         self._metrics.observe_latency(time.perf_counter() - start)
         return response
 
+    def _ranker(self, model: SavedModel) -> Ranker:
+        deadline_s, project = self._settings.deadline_ms / 1000, self._project
+        features = OnlineFeatures(model.schema, self._redis.url, deadline_s, model.has_crosses)
+        retired = State(project).served_names() if project else set()
+        ranker = Ranker(model, features, retired, self._settings.default_rules)
+        self._inputs[ranker] = watch = InputWatch(ranker.scorer, self._redis)
+        ranker.watch, ranker.scorer.counts = watch.note, self._counts
+        return ranker
+
     def _refresh(self) -> None:
+        features = self._splitter.own.features
+        assert isinstance(features, OnlineFeatures)
         try:
-            self._ranker.refresh()
-            status = self._features.status()
+            self._splitter.own.refresh()
+            status = features.status()
+            for other in self._splitter.rankers()[1:]:
+                other.refresh()
         except FeaturesUnavailableError:
             self._degraded = True
         else:
@@ -101,9 +121,11 @@ class RankingWorker:
 
     def _monitor(self) -> None:
         with suppress(*REDIS_ERRORS):
-            self._inputs.flush()
-            send_inputs(self._ranker.model.version, found := self._inputs.judged())
-            leave(self._redis, self._ranker.model.version, found)
+            self._splitter.flush(self._redis)
+            for ranker, watch in list(self._inputs.items()):
+                watch.flush()
+                send_inputs(ranker.model.version, found := watch.judged())
+                leave(self._redis, ranker.model.version, found)
 
     def _report(self) -> None:
         gauges: dict[str, float] = {"degraded": self._degraded}
@@ -116,6 +138,7 @@ class FeedbackWorker:
     """It runs in a process of its own, which gives way to those that rank."""
 
     def __init__(self, project: Project, redis_url: str, version: str) -> None:
+        from slaterank.serving.experiments.guard import Guard
         from slaterank.store.feedback.live import LiveFeedback
 
         os.nice(FEEDBACK_NICENESS)
@@ -127,6 +150,8 @@ class FeedbackWorker:
         self._condition: dict[str, float] = {}
         self._outcomes, self._redis = OutcomeWatch(FeedbackLog(project)), Keyspace(redis_url)
         _repeat(lambda: self._monitor(version), MONITOR_SECONDS)
+        self._guard = Guard(project, self._redis)
+        _repeat(self._keep_guard, GUARD_SECONDS)
         _repeat(self._look, FLUSH_SECONDS)
         _repeat(self._report, FLUSH_SECONDS)
 
@@ -148,6 +173,10 @@ class FeedbackWorker:
             if snapshot := published(self._state.project):
                 send_outcomes(version, found := self._outcomes.judged(snapshot.schema))
                 leave(self._redis, "outcomes", found)
+
+    def _keep_guard(self) -> None:
+        with suppress(*REDIS_ERRORS):
+            self._guard.look()
 
     def _look(self) -> None:
         """Apart from `_report`, whose heartbeat must not wait for Redis."""

@@ -82,9 +82,8 @@ class FeedbackLog:
         reports = [(number, _DECODE(body)) for number, body in sorted(found)]
         return News(reports, {row[0] for row in page}, reached)
 
-    def pages(self, through: int) -> Iterator[list[tuple[int, str]]]:
+    def pages(self, through: int, after: int = 0) -> Iterator[list[tuple[int, str]]]:
         """Numbers and JSON. A reader holds up SQLite's writer, so it never stays long."""
-        after = 0
         while after < through:
             _, reached = self._page("0", _between(after, through), through)
             if page := self._select(f"SELECT number, body FROM {_between(after, reached)}"):

@@ -13,7 +13,7 @@ from slaterank.store.feedback.profiles import SUBJECTS
 from slaterank.store.feedback.reports import changed
 
 
-def load_feedback(db: DuckDBPyConnection, log: FeedbackLog, schema: Schema) -> int:
+def load_feedback(db: DuckDBPyConnection, log: FeedbackLog, schema: Schema, after: int = 0) -> int:
     """Make the table `feedback`, with a row for each item of a report. Return the last number."""
 
     def types(side: Side) -> dict[str, str]:
@@ -42,7 +42,7 @@ def load_feedback(db: DuckDBPyConnection, log: FeedbackLog, schema: Schema) -> i
     kinds, through = pa.schema({"number": pa.int64(), "body": pa.string()}), log.last_number()
     db.register("page", kinds.empty_table())
     db.execute(f"CREATE TABLE feedback AS {unfolded}")
-    for page in log.pages(through):
+    for page in log.pages(through, after):
         db.register("page", pa.table(list(map(list, zip(*page, strict=True))), schema=kinds))
         db.execute(f"INSERT INTO feedback {unfolded}")
     return through
