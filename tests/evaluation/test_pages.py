@@ -91,7 +91,7 @@ def report():
 def test_the_report_keeps_users_text_as_text_and_says_that_it_is_simulated(report, tmp_path):
     write_report(report, tmp_path / "report.html")
     text = text_of(tmp_path / "report.html")
-    assert text.count(HOSTILE) == 6
+    assert text.count(HOSTILE) == 7
     for expected in ("Simulated data", "Slate sensitivity", "0.001235", "Gini by item: 0.5000"):
         assert expected in text
 
