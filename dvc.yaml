@@ -85,7 +85,7 @@ stages:
 
   train:
     cmd: ${stage} train
-    params: [model, tasks, split]
+    params: [model, features, tasks, split]
     deps:
       - .slaterank/code/train
       - .slaterank/backbone

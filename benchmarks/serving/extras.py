@@ -1,4 +1,4 @@
-"""What rules, reasons, the monitor and the proxy add to a request, and how fast a file is scored.
+"""What rules, reasons, the monitor, the proxy and an experiment cost, and how fast a file is scored.
 
     python benchmarks/serving/extras.py [--millions 10]
 
@@ -10,6 +10,7 @@ each user, and is held against the service's best rate on 32 connections.
 import argparse
 import os
 import random
+import subprocess
 import sys
 import tempfile
 import time
@@ -25,6 +26,7 @@ from load import Load, http_request, run_load
 
 from slaterank import Ranker
 from slaterank.folder import Project
+from slaterank.project.presets import replace_keys
 from slaterank.ranking.messages import parse_request
 from slaterank.serving.monitor.inputs import InputWatch
 from slaterank.serving.state import State
@@ -42,6 +44,10 @@ REQUESTS = {
     "plain, the top 10": {"top_k": 10},
     "explain, the top 10": {"top_k": 10, "explain": True},
 }
+DESIGNS = {
+    "an experiment, split in half": ["--share=0.5"],
+    "interleaved for all": ["--share=1", "--interleave"],
+}
 
 
 def monitor_ms(project, bodies):
@@ -58,6 +64,24 @@ def monitor_ms(project, bodies):
             watch.judged()
         spent[turn % 2] += (time.process_time() - start) * 1000 / (50 * len(bodies))
     return spent
+
+
+def experiment_cost(project, env, way, design):
+    """The p50 in an experiment with a second model, and the mean of those just before and after."""
+
+    def run(*arguments):
+        command = [sys.executable, "-m", "slaterank", *arguments]
+        subprocess.run(command, cwd=project.root, env=env, check=True, capture_output=True)
+
+    seed = {"model.seed": 1 + list(DESIGNS).index(design)}
+    project.params_file.write_text(replace_keys(project.params_file.read_text(), seed))
+    run("stage", "train")
+    run("stage", "package")
+    before = run_load(*way, 1, 4).ms(50)
+    run("experiment", "start", "--force", *DESIGNS[design])
+    during = run_load(*way, 1, 8).ms(50)
+    run("experiment", "stop")
+    return during, (before + run_load(*way, 1, 4).ms(50)) / 2
 
 
 def score_file(project, tables, pairs):
@@ -102,11 +126,16 @@ def main():
                     loads[name] += run_load(*way, 1, 0.4)
             busy = run_load(*ways["plain"], 32, 8)
             watched, bare = monitor_ms(project, list(map(msgspec.json.encode, bodies)))
+            trials = {
+                design: experiment_cost(project, env, ways["plain"], design) for design in DESIGNS
+            }
         rate, peak = score_file(project, tables, round(options.millions * 1e6))
     print("| | p50 ms | times plain |\n|---|--:|--:|")
     for name, load in loads.items():
         plain = loads["plain, the top 10" if "top 10" in name else "plain"]
         print(f"| {name} | {load.ms(50):.2f} | {load.ms(50) / plain.ms(50):.2f} |")
+    for design, (during, outside) in trials.items():
+        print(f"| {design} | {during:.2f} | {during / outside:.2f} |")
     served_rate = CANDIDATES * len(busy.latencies) / 8
     print(f"The monitor adds {watched - bare:.3f} ms to {bare:.2f} ms in the worker.")
     print(f"`score` does {rate:,.0f} pairs a second in {peak / 1e9:.2f} GB: ", end="")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from tests.sites import Site
 from slaterank.config import load_params
 from slaterank.folder import Project
 from slaterank.pipeline.stages import Stage
+from slaterank.ranking.model import SavedModel
 from slaterank.serving.releases import Releases
 from slaterank.training.checkpoint import Checkpoint
 from slaterank.training.export import export
@@ -33,9 +35,10 @@ def build(site, slope):
     project = Project(site.project.root)
     model, params = Checkpoint.load(project.checkpoint), load_params(project.params_file)
     model.heads.slope.mul_(slope)
+    shutil.rmtree(project.saved_model)
     export(model, None, params.as_schema, project.saved_model)
     Stage.PACKAGE.run(project, params)
-    return json.loads((project.saved_model / "manifest.json").read_text())["version"]
+    return SavedModel.load(project.saved_model).version
 
 
 def visits(site, users, seed=0):

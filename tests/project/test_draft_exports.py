@@ -2,6 +2,8 @@
 
 import json
 
+import numpy as np
+import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 from tests.project.test_draft import slates_of, table
@@ -194,3 +196,18 @@ def test_the_preset_metarank_takes_its_features_from_the_file(logs):
         {"price": "number"},
         ["purchase"],
     )
+
+
+def test_arrays_of_numpy_are_vectors_and_a_trackers_ids_no_features(logs, shop, drafted):
+    shop["messageId"] = [f"m-{slate}" for slate in shop["slate_id"]]
+    shop["anonymousId"] = [f"a-{user}" for user in shop["user_id"]]
+    logs.write("logs.csv", table(shop))
+    vectors = list(np.random.default_rng(0).normal(size=(30, 12)))
+    items = pd.DataFrame({"item_id": [f"i{n}" for n in range(30)], "e": vectors})
+    logs.write("items.csv", items.to_csv())
+    features = drafted(items="items.csv")["features"]
+    assert [*features["user"], *features["context"], *features["item"].values()] == [
+        "device",
+        "vector",
+    ]
+    assert logs.rows("e", side="item")[0] == pytest.approx(vectors[0], abs=1e-6)

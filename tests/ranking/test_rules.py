@@ -229,3 +229,11 @@ def test_a_receipt_holds_the_answer_and_no_id(ranker):
     np.testing.assert_allclose(receipt.predicted, expected, rtol=0.004)
     for changed in "", "é", answer.receipt[:-3], answer.receipt.swapcase():
         assert Receipt.parse(changed) is None
+
+
+def test_a_yes_matches_however_it_is_written(ranker):
+    assert (
+        ranker.rank("u1", filter={"in_stock": 1}, **NOW).items
+        == ranker.rank("u1", filter={"in_stock": True}, **NOW).items
+        != []
+    )

@@ -226,7 +226,8 @@ def test_the_right_release_is_always_live(runs, fuse, plain, redis_url, tmp_path
                     self.rollout.settle()
                     with self.becomes(tried if promote else None, kill):
                         steering.stop(self.rollout, promote=promote)
-            self.supervise()
+            self.rollout.settle()
+            self.is_settled()
             assert releases.read().out.get(tried) == (None if promote else "stopped")
 
         @rule()

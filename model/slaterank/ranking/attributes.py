@@ -15,6 +15,8 @@ from slaterank.features.kinds import KINDS
 from slaterank.features.kinds.category import Category
 from slaterank.features.messages import RequestError
 
+FLAGS = ("true", "1", "t", "yes"), ("false", "0", "f", "no")  # the first two stand for all four
+
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 Cell = tuple[str | None, ...]  # an item's values of a category; `(None,)` if it has none
@@ -74,6 +76,7 @@ class Attributes:
             numbers = self._parsed(name, wanted)
             return np.where(np.isnan(held), np.isnan(numbers).any(), np.isin(held, numbers))
         spelt = {value and Category.spelling(value) for value in Category.parse(wanted, None)}
+        spelt = spelt.union(*(same for same in FLAGS if not spelt.isdisjoint(same[:2])))
         return ~np.fromiter(map(spelt.isdisjoint, held), bool, len(held))
 
     def _numbers(self, name: str, rows: Rows) -> NDArray[Any]:

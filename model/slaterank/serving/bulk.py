@@ -1,5 +1,6 @@
 """`slaterank score`: a file of users and items, scored as the service would, a piece at a time."""
 
+import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +24,7 @@ from slaterank.features.kinds import KINDS
 from slaterank.folder import Project
 from slaterank.ingest.checks.problems import Findings
 from slaterank.ingest.files import values
-from slaterank.ingest.files.formats import read_parts
+from slaterank.ingest.files.formats import plain, read_parts
 from slaterank.ingest.files.paths import find_files
 from slaterank.ingest.files.source import Source
 from slaterank.ingest.files.values import Reading
@@ -92,10 +93,20 @@ def _read(
     wanted = [*names, *filter(None, names.values()), TIME, *(f.name for f in features)]
     source.load(read_parts(db, paths, source.form), wanted)
     user, session, item = (own if own in source.columns else name for name, own in names.items())
-    source.expect_column(item, "FILE")
-    if model.has_users and session not in source.columns:
-        source.expect_column(user, "FILE")
+    for name in item, *[user] * (model.has_users and session not in source.columns):
+        if name not in source.columns:
+            raise SlaterankError(
+                f"{source.name} needs a column `{name}`: it has {list(source.offered)}."
+            )
     source.findings.stop_if_failed()
+    unread = [name for name in source.offered if name and plain(name) not in map(plain, wanted)]
+    absent = [feature.name for feature in features if feature.name not in source.columns]
+    for listed, what in (
+        (unread, "are not read"),
+        (absent, "are not in the file, and count as unknown"),
+    ):
+        if listed:
+            print(f"The columns {listed} {what}.", file=sys.stderr)
 
     is_timed = TIME in source.columns and TIME not in (feature.name for feature in features)
     time = (

@@ -145,7 +145,10 @@ def _of_redis(redis: Keyspace, record: Record) -> Health:
 
 
 def _of_model(summary: Summary) -> dict[str, str]:
-    outcomes, moved = summary.outcomes, max(summary.inputs, key=lambda one: one.drift, default=None)
+    outcomes, moved = (
+        summary.outcomes,
+        max((i for i in summary.inputs if i.is_judged), key=lambda one: one.drift, default=None),
+    )
     tasks = [
         f"{one.task} {one.rate:.4g}, AUC {fixed(one.auc)}, calibration {fixed(one.calibration)}, "
         f"on {one.rows:,} impressions"

@@ -63,9 +63,9 @@ class Rollout:
 
     def deploy(self, archive: Path, *, force: bool = False) -> list[str]:
         """Make the archive live with the project's current features; return the gate's words."""
-        if self.releases.read().running:
-            return [RUNNING]
         with self.settling():
+            if self.releases.read().running:
+                return [RUNNING]
             live, (release, notes) = self.releases.live, self.admit(archive, force)
             if live and self.traffic.version == live.version:
                 self._provide(live)

@@ -25,7 +25,8 @@ class Vector(Kind, kw_only=True):
     def read(cls, source: Source, name: str) -> Reading:
         raw = source.columns[name]
         spaced = rf"""regexp_extract_all({raw}, '[^][{{}}()\s,;|"]+')"""
-        listed = f"coalesce(try_cast({raw} AS FLOAT[]), try_cast({spaced} AS FLOAT[]))"
+        listed = f"try_cast({spaced} AS FLOAT[])"
+        listed = f"if({raw} LIKE '[%,%', try_cast({raw} AS FLOAT[]), {listed})"
         value = f"if(is_blank({raw}), NULL, nullif({listed}, []))"
         [(size,)] = source.db.sql(f"SELECT mode(len({value})) FROM {source.table}").fetchall()
         unfit = f"list_filter({value}, lambda x: NOT coalesce(abs(x) <= {LARGEST}, false)) <> []"

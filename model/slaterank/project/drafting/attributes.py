@@ -30,11 +30,14 @@ def find_separator(sample: Sample, columns: list[Column]) -> str | None:
     return None
 
 
-def kind_of(sample: Sample, column: Column, side: Side) -> Kind | LeftOut:
+def kind_of(sample: Sample, column: Column, side: Side, rows_each: float = 1) -> Kind | LeftOut:
+    """`rows_each` share one value anyway, as those of a slate do its context."""
     if column.mentions(words.OUTCOME) or column.is_named(words.OUTCOME):
         return LeftOut("its name suggests an outcome or a sum of outcomes")
     if column.distinct < min(2, sample.rows):
         return LeftOut("it never varies" if column.filled else "it is empty")
+    if column.is_named(f"{words.ANONYMOUS}|{words.SESSION}") and not column.is_flag:
+        return LeftOut("it is the id of a visitor or a visit")
     if is_time(sample, column):
         if column.mentions(words.LATEST) and side in ("user", "item"):
             return LeftOut("its name suggests a time that was set after the impressions")
@@ -60,10 +63,10 @@ def kind_of(sample: Sample, column: Column, side: Side) -> Kind | LeftOut:
         and not is_personal
     ):
         return "text"
-    if column.distinct > max(FEW_VALUES, 0.8 * column.filled) or (
+    if column.distinct > max(FEW_VALUES, 0.8 * column.filled / rows_each) or (
         column.distinct == column.filled and is_personal
     ):
-        return LeftOut("nearly every row has a value of its own")
+        return LeftOut(f"nearly every {'slate' if rows_each > 1 else 'row'} has a value of its own")
     return "category"
 
 

@@ -213,7 +213,9 @@ def _draft_logged_features(sheet: Sheet, evidence: Evidence) -> None:
         elif isinstance(side, LeftOut):
             sheet.take(logs, column, f"left out: {side.reason}")
         else:
-            kind = attributes.kind_of(logs, column, side or "candidate")
+            keys = evidence.roles.slate_keys
+            size = logs.group_size(keys) if side == "context" and keys else 1
+            kind = attributes.kind_of(logs, column, side or "candidate", size)
             if side or isinstance(kind, LeftOut):
                 sheet.feature(logs, column, side or "candidate", kind)
             else:

@@ -30,7 +30,7 @@ class Evidence:
         """None where neither the name nor the values tell a candidate's feature from an outcome."""
         logs, roles, keys = self.logs, self.roles, self.roles.slate_keys
         if column.distinct < 2 and column.filled in (0, logs.rows):
-            return LeftOut("it never varies" if column.filled else "it is empty")
+            return LeftOut("it never varies" if column.filled else "it is empty in every showing")
         of_item = roles.item and logs.is_steady(column, roles.item.sql, keys)
         if of_item and self._lasts(column, "item"):
             return "item"

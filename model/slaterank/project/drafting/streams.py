@@ -104,9 +104,7 @@ def draft_events(sheet: Sheet, events: Sample, logs: Sample, declared: Columns) 
     spare = sheet.spare(events)
     kind = events.named(sheet.columns.get("event_type") or declared.event_type)
     if kind := kind or find_type(events, spare):
-        amount = events.named(declared.event_value) or only(
-            c for c in spare if _is_amount(events, c)
-        )
+        amount = events.named(declared.event_value) or _find_amount(sheet, events, spare)
         sheet.role(events, "event_type", kind)
         sheet.role(events, "event_value", amount)
         return outcomes.tasks_of_events(events, kind, amount)
@@ -149,12 +147,23 @@ def _matches(events: Sample, logs: Sample, own: Column, logged: Column) -> float
     return events.value(f"avg(({among})::INT)")
 
 
-def _is_amount(events: Sample, column: Column) -> bool:
-    """It is one item's: an order's total is not."""
-    is_shared = events.unfolded and column.name not in events.unfolded
-    is_named = column.mentions(f"{words.AMOUNT}|{words.RATING}|{words.QUANTITY}")
-    return (
-        column.is_number
-        and is_named
-        and not (column.is_epoch or column.mentions("id") or is_shared)
+def _find_amount(sheet: Sheet, events: Sample, spare: list[Column]) -> Column | None:
+    """It must be one item's, which an order's total is not."""
+    pattern, outer = (
+        f"{words.AMOUNT}|{words.RATING}|{words.QUANTITY}",
+        f"{sheet.columns.get('event_item') or sheet.columns.get('item')}",
     )
+    named = [
+        c
+        for c in spare
+        if c.is_number and c.mentions(pattern) and not (c.is_epoch or c.mentions("id"))
+    ]
+    own = [c for c in named if not events.unfolded or c.name in events.unfolded]
+    for total in (c for c in named if c not in own):
+        sheet.take(events, total, "left out: it is of a whole event, and some have several items")
+    beside = [c for c in own if "." in outer and c.name.startswith(outer.rpartition(".")[0])]
+    money = [c for c in beside or own if c.mentions(words.AMOUNT)]
+    if not (amount := only(own) or only(beside) or only(money)) and own:
+        names = " or ".join(column.name for column in own)
+        sheet.unresolved.append(f"Set `data.columns.event_value` to {names}, for a task on it.")
+    return amount
