@@ -1,4 +1,4 @@
-"""What rules, reasons, the monitor, the proxy and an experiment cost, and how fast a file is scored.
+"""What rules, reasons, the monitor, the proxy and an experiment cost, and how fast `score` is.
 
     python benchmarks/serving/extras.py [--millions 10]
 
