@@ -77,7 +77,7 @@ def report():
         rivals=Rivals(1, 80, 0),
         networks=2,
         curve=[Epoch(1, 0.5, 0.6, 0.7, 1.0)],
-        trials=[Trial(0, "complete", 0.7, {"dim": 8}, 1.0), Trial(1, "fail", None, {}, 1.0)],
+        trials=[Trial(0, "complete", 0.7, {"dim": 8}, 1.0, 3), Trial(1, "fail", None, {}, 1.0, 0)],
         settings={"learning_rate": 0.00123456},
         diagnosis=SlateDiagnosis(
             collapsed, collapsed, Sensitivity(0.7, 0.72, 0.69, 0.02, near(0.03))

@@ -105,6 +105,23 @@ def test_the_best_trials_are_chosen_and_their_fits_are_as_new_ones(feed, feed_fo
         torch.testing.assert_close(*(member.state_dict() for member in members), rtol=0, atol=0)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("epochs", "gain", "widths", "chosen"),
+    [(2, -1, [4, 4], 4), (5, -1, [4, 4, 48, 48], 48), (5, 1, [4, 4, 48, 48], 4)],
+)
+def test_wider_embeddings_are_tried_after_long_fits_and_must_gain(
+    feed_folder, tmp_path, monkeypatch, epochs, gain, widths, chosen
+):
+    monkeypatch.setattr("slaterank.training.choosing.TRIAL_ROWS", 0)
+    monkeypatch.setattr("slaterank.training.choosing.WIDE_GAIN", gain)
+    job = Job(feed_folder, MODEL).changed({"embedding_dim": 4, "epochs": epochs, "patience": 5})
+    trials, settings = choose(job, Tune(parallel=1), tmp_path / "study", tmp_path / "fits")
+    assert [(t.number, t.settings["embedding_dim"]) for t in trials] == list(enumerate(widths))
+    assert [each["embedding_dim"] for each in settings] == [chosen, chosen]
+    assert Checkpoint.load(tmp_path / "fits" / "0").objective.model.embedding_dim == chosen
+
+
 def test_the_first_trials_have_the_values_as_written_and_seeds_of_their_own():
     trials = map(optuna.trial.FixedTrial, first_trials(Model()))
     first, second = (suggest(trial, Model(), place) for place, trial in enumerate(trials))

@@ -106,7 +106,7 @@ class Model(Section):
 class Tune(Section):
     trials: NonNegativeInt | None = None
     """How many settings Optuna tries. 0 trains one network, with the values as written. Unset: 8
-    on a small log, falling to 2 past 100,000 training rows, and to 0 from 5 million."""
+    on a small log, 2 or 4 past 100,000 training rows, and 0 from 5 million."""
     parallel: PositiveInt = 2
     """How many trials make a round. They run side by side, as far as there are cores."""
     rival_trials: NonNegativeInt = 0

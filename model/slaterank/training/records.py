@@ -25,3 +25,4 @@ class Trial(msgspec.Struct):
     valid_score: float | None
     settings: Settings
     seconds: float
+    epochs: int

@@ -198,6 +198,5 @@ def _run(job: Job, journal: Path, number: int) -> Trial:
 def _record(trial: FrozenTrial) -> Trial:
     score = max(trial.intermediate_values.values(), default=None)
     seconds = trial.duration.total_seconds() if trial.duration else 0.0
-    return Trial(
-        trial.number, trial.state.name.lower(), score, trial.user_attrs["settings"], seconds
-    )
+    state, settings = trial.state.name.lower(), trial.user_attrs["settings"]
+    return Trial(trial.number, state, score, settings, seconds, trial.last_step or 0)

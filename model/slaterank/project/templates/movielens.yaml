@@ -26,13 +26,13 @@ model:
   latent_dim: 16
   hidden: [128, 64]
   similarity_weight: 1.0     # the paper's lambda
-  slate_prediction_weight: 0.4
+  slate_prediction_weight: 0.8
+  listwise_weight: 0
   position_bias: false       # these slates were cut from ratings, and never shown
   learning_rate: 0.003
   id_learning_rate: 0.2
   embedding_l2: 0.04
   id_dropout: 0.01
-  averaging: 0.5
   batch_size: 1638           # training rows; split by row, their slates hold 2,048
   patience: 1
   trains_through: train      # as in the paper, no held-out row is ever learnt from
