@@ -211,3 +211,18 @@ def test_arrays_of_numpy_are_vectors_and_a_trackers_ids_no_features(logs, shop, 
         "vector",
     ]
     assert logs.rows("e", side="item")[0] == pytest.approx(vectors[0], abs=1e-6)
+
+
+def test_an_amount_is_an_items_own_and_never_its_orders_total(logs, shop, drafted):
+    events = list(segment(shop))
+    for row, _, clicked in (slate for slate in shown(shop) if slate[2]):
+        products = [{"product_id": item, "price": int(item[1:])} for item in clicked]
+        order = {"revenue": sum(each["price"] for each in products), "products": products}
+        keys = {"type": "track", "anonymousId": row["user_id"], "timestamp": row["shown_at"] + 9}
+        events.append(keys | {"event": "Order Completed", "properties": order})
+    logs.write("stream", events)
+    assert drafted("stream")["data"]["columns"]["event_value"] == "properties.products.price"
+    bought = logs.rows("item_id", "label_order_completed", "label_order_completed_value")
+    amounts = [(int(item[1:]), amount) for item, is_so, amount in bought if is_so]
+    assert len(amounts) == sum(shop["clicked"])
+    assert all(price == amount for price, amount in amounts)

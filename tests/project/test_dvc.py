@@ -9,8 +9,11 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 from dvc.repo import Repo
+from ruamel.yaml import YAML
 
 import slaterank
+from slaterank.config.schema import Schema
+from slaterank.project.presets import ROOT_PROJECT
 from slaterank.project.scaffold import create_project
 
 pytestmark = pytest.mark.slow
@@ -158,3 +161,11 @@ def test_an_experiment_in_a_copy_reads_the_rows_of_the_workspace(shop, queued):
     assert shop.slates() == 31
     [ref] = shop("git", "for-each-ref", "--format=%(refname)", "refs/exps/*/*/aside").split()
     assert shop("git", "show", f"{ref}:dvc.lock") == shop.project.lock_file.read_text()
+
+
+def test_a_stage_that_saves_the_schema_reruns_when_any_of_it_changes():
+    """A change of `features.rules_only` leaves the training set as it was."""
+    stages = YAML(typ="safe").load(ROOT_PROJECT / "dvc.yaml")["stages"]
+    assert set(Schema.model_fields) <= {*stages["train"]["params"]} & {
+        *stages["features"]["params"]
+    }

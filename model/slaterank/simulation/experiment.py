@@ -2,7 +2,7 @@
 
 Every recommender meets a copy of the same readers, at the same moments and with the same
 candidates. It is too small a part of the feed to move what is known of articles: that comes from
-`traffic`, the same for all. So one reader's luck never reaches another, as a t-test requires.
+`traffic`, the same for all. So one reader's luck never reaches another, as the intervals need.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
