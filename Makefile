@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PORT ?= 8080
-TWO := --numprocesses 2 --dist loadgroup
+TWO := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 CODE := model feature_repo handlers scripts benchmarks tests
 
 .PHONY: run serve check test soak lint bench setup pipeline docs pins
@@ -53,9 +53,9 @@ docs: setup  ## write docs/params.md from the config classes
 	$(BIN)/python scripts/params_reference.py > docs/params.md
 
 pins: setup  ## bring constraints.txt into line with pyproject.toml
-	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal \
 		--no-annotate --custom-compile-command "make pins" --quiet --output-file constraints.txt
 
-.venv/has-%: pyproject.toml constraints.txt
+.venv/has-%: .python-version pyproject.toml constraints.txt
 	@sh scripts/install-python.sh $*
 	@touch $@

@@ -2,15 +2,6 @@
 # Installs slaterank, with the extra that is named, into .venv at the versions of constraints.txt.
 set -eu
 
-find_python() {
-    for python in ${PYTHON:-python3 python3.13 python3.12 python3.11}; do
-        "$python" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null &&
-            return
-    done
-    echo "slaterank needs Python 3.11, 3.12 or 3.13: install one, or name it with PYTHON=..." >&2
-    exit 1
-}
-
 if [ "$(uname -s)" = Darwin ]; then
     processor=$(uname -m) macos=$(sw_vers -productVersion)
     if [ "$processor" != arm64 ] || [ "${macos%%.*}" -lt 14 ]; then
@@ -20,10 +11,15 @@ if [ "$(uname -s)" = Darwin ]; then
     fi
 fi
 
-if [ ! -x .venv/bin/uv ]; then
-    find_python
-    "$python" -m venv .venv
-    .venv/bin/python -m pip install --quiet --constraint constraints.txt uv
+# uv finds the Python that `.python-version` names, or downloads it.
+wanted=$(cat .python-version)
+if [ ! -x .venv/bin/uv ] || [ ! -d ".venv/lib/python$wanted" ]; then
+    starter=$(mktemp -d)
+    trap 'rm -rf "$starter"' EXIT
+    "${PYTHON:-python3}" -m venv "$starter"
+    "$starter/bin/python" -m pip install --quiet --constraint constraints.txt uv
+    "$starter/bin/uv" venv --quiet --clear --python "${PYTHON:-$wanted}" .venv
+    cp "$starter/bin/uv" .venv/bin/
 fi
 
 install() {

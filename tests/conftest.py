@@ -22,6 +22,7 @@ from slaterank.serving.processes import require_free
 pytest_plugins = ["tests.sites", "tests.small_logs", "tests.planted"]
 
 TINY = {"data.news.users": 150, "model.epochs": 2, "model.hidden": [32, 16], "tune.trials": 0}
+LONGEST = {"operations", "serving", "end_to_end", "upgrade", "training", "store"}
 
 
 # Great Expectations imports PySpark, which exits if `__main__` has no file, as in xdist's workers.
@@ -30,7 +31,11 @@ vars(sys.modules["__main__"]).setdefault("__file__", __file__)
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests of a folder share their costly fixtures, so they run in one process."""
+    """The tests of a folder share their costly fixtures, so they run in one process.
+
+    The longest folders start first, so that both processes end together.
+    """
+    items.sort(key=lambda item: item.path.parent.name not in LONGEST)
     for item in items:
         item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
 

@@ -26,7 +26,7 @@ class Load:
     def ms(self, percentile: float) -> float:
         return 1000 * float(np.percentile(self.latencies, percentile))
 
-    def __add__(self, other: "Load") -> "Load":
+    def __add__(self, other: Load) -> Load:
         return Load(self.latencies + other.latencies, self.seconds + other.seconds)
 
 

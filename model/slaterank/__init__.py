@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 __all__ = ["Ranker", "SlaterankError"]
 
 
-def __getattr__(name: str) -> "type[Ranker]":
+def __getattr__(name: str) -> type[Ranker]:
     """Import `Ranker` on first use, so that the command line starts without numerical libraries."""
     if name == "Ranker":
         from slaterank.ranking.ranker import Ranker

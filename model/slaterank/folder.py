@@ -12,7 +12,7 @@ class Project:
     root: Path
 
     @property
-    def home(self) -> "Project":
+    def home(self) -> Project:
         """Where the user's data lies: here, unless this is the copy that DVC makes of a project,
         under its `.dvc/`, for `dvc exp run --temp` or `--queue`. That has only what git tracks."""
         origin = os.environ.get("DVC_ROOT")

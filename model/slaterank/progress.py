@@ -1,15 +1,12 @@
 """Progress bars for long stages."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
 
 import rich.progress
 from rich.console import Console
 
-Step = TypeVar("Step")
 
-
-def track(steps: Sequence[Step], description: str) -> Iterable[Step]:
+def track[Step](steps: Sequence[Step], description: str) -> Iterable[Step]:
     """The steps, with a bar on stderr. Where that is no terminal, a line when they are done."""
     if len(steps) < 2:
         return steps

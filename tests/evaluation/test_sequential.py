@@ -57,7 +57,9 @@ def test_earlier_totals_narrow_an_interval():
     rng = np.random.default_rng(0)
     pace = rng.lognormal(1, 1, (2, 2000))
     totals, earlier = rng.poisson(pace), rng.poisson(5 * pace)
-    told, untold = (between(*map(Group, totals, e), Level()) for e in (earlier, 0 * earlier))
+    told, untold = (
+        between(*map(Group, totals, e, strict=True), Level()) for e in (earlier, 0 * earlier)
+    )
     assert told.high - told.low < (untold.high - untold.low) / 2
 
 

@@ -106,7 +106,7 @@ def test_prometheus_loads_the_rules_and_answers_the_dashboard(shop, tmp_path, fr
             return urllib3.request("GET", f"http://{address}/api/v1/{path}", fields=fields).json()[
                 "data"
             ]
-        except (urllib3.exceptions.HTTPError, ValueError):
+        except urllib3.exceptions.HTTPError, ValueError:
             return {"result": []}
 
     def all_are_answered():

@@ -20,7 +20,7 @@ TRIED = Experiment(
 
 
 def treated(experiment, now):
-    return {n for n in range(5000) if experiment.assign(f"u{n}", now)[1] == Arm.TREATMENT}
+    return {n for n in range(100_000) if experiment.assign(f"u{n}", now)[1] == Arm.TREATMENT}
 
 
 def test_users_keep_their_arm_as_the_share_grows_and_each_experiment_draws_afresh():
@@ -30,7 +30,9 @@ def test_users_keep_their_arm_as_the_share_grows_and_each_experiment_draws_afres
         treated(replace(TRIED, id="b"), 25),
     )
     assert first < later
-    assert [len(first), len(later), len(later & other)] == pytest.approx([500, 1500, 450], rel=0.12)
+    assert [len(first), len(later), len(later & other)] == pytest.approx(
+        [10_000, 30_000, 9_000], rel=0.04
+    )
     assert TRIED.assign("u", 5) is replace(TRIED, halted="why").assign("u", 25) is None
 
 

@@ -62,7 +62,7 @@ class Fuse:
 def load_model(archive, twin=False):
     try:
         fields = json.loads(archive.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise SlaterankError("It does not load.") from None
     return SimpleNamespace(**fields | {"schema": Schema.model_validate(fields["schema"])})
 

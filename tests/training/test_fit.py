@@ -53,8 +53,8 @@ def test_the_evaluator_sees_the_crowding_that_the_ranker_cannot(feed):
 
 def test_the_same_seed_gives_the_same_weights_and_another_does_not(feed):
     first, again, other = (fitted(feed, epochs=1, seed=seed).objective for seed in (1, 1, 2))
-    assert all(map(torch.equal, first.parameters(), again.parameters()))
-    assert not all(map(torch.equal, first.parameters(), other.parameters()))
+    assert all(map(torch.equal, first.parameters(), again.parameters(), strict=True))
+    assert not all(map(torch.equal, first.parameters(), other.parameters(), strict=True))
 
 
 def test_early_stopping_restores_the_best_epoch(make_feed):
@@ -116,7 +116,7 @@ def test_held_out_labels_change_no_weight(feed):
         fitted(data, epochs=1).objective
         for data in (feed, dataclasses.replace(feed, labels=flipped))
     )
-    assert all(map(torch.equal, first.parameters(), second.parameters()))
+    assert all(map(torch.equal, first.parameters(), second.parameters(), strict=True))
 
 
 @pytest.mark.parametrize("encoder", ["sum", "lstm", "attention", "transformer"])

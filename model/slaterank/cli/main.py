@@ -1,8 +1,10 @@
 """The `slaterank` command. Each module of this package adds its own subcommands."""
 
+import atexit
 import gc
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import typer
@@ -31,9 +33,19 @@ def main() -> None:
     os.environ.setdefault("GOMP_SPINCOUNT", SPIN_COUNT)
     sys.path.append(str(Path.cwd()))  # for a backbone in the project's folder
     gc.set_threshold(100_000)  # else a quarter of the time to import Feast or torch is collections
+    status = 1
+    atexit.register(lambda: _leave(status))  # the first to be registered runs last
     try:
         app(prog_name="slaterank")
     except SlaterankError as error:
         sys.exit(str(error))
-    finally:
-        gc.freeze()  # else Python takes over a second to collect those libraries on its way out
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else bool(ending.code)
+        raise
+
+
+def _leave(status: int) -> None:
+    """Else Python takes over a second to collect those libraries on its way out."""
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)

@@ -113,7 +113,7 @@ def rank(
     try:
         request |= {"context": json.loads(context), "candidate": json.loads(candidate)}
         request |= {"explain": explain, **json.loads(rules)}
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise SlaterankError(
             'Write --context, --candidate and --rules as JSON, such as {"device": "phone"}.'
         ) from None
@@ -183,7 +183,7 @@ def status() -> None:
 
 
 @contextmanager
-def open_rollout() -> Iterator["Rollout"]:
+def open_rollout() -> Iterator[Rollout]:
     from slaterank.config import load_serve
 
     state = _state()
@@ -206,7 +206,7 @@ def open_rollout() -> Iterator["Rollout"]:
             typer.echo(f"The replica {other.replica or 'with no name'} has followed.")
 
 
-def _state() -> "State":
+def _state() -> State:
     from slaterank.serving.state import State
 
     state = State(Project(Path.cwd()))

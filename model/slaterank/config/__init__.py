@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
@@ -14,8 +14,6 @@ from slaterank.config.model import Model, Tune
 from slaterank.config.schema import Schema
 from slaterank.config.serve import Serve
 from slaterank.errors import SlaterankError
-
-Sections = TypeVar("Sections", bound=BaseModel)
 
 
 class Params(Schema):
@@ -74,7 +72,7 @@ def parse_params(values: object) -> Params:
     return _parse(Params, values)
 
 
-def _parse(sections: type[Sections], values: object) -> Sections:
+def _parse[Sections: BaseModel](sections: type[Sections], values: object) -> Sections:
     try:
         return sections.model_validate(values)
     except ValidationError as error:

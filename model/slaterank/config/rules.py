@@ -30,7 +30,7 @@ class Rules(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     boost: Annotated[list[Boost], msgspec.Meta(max_length=100)] | None = None
     pin: dict[str, Annotated[int, msgspec.Meta(ge=0, le=1_000_000)]] | None = None
 
-    def over(self, defaults: "Rules") -> "Rules":
+    def over(self, defaults: Rules) -> Rules:
         """Each replaces its default. A filter does so attribute by attribute."""
         return Rules(
             filter=(defaults.filter or {}) | (self.filter or {}),

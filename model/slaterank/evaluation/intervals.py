@@ -41,7 +41,7 @@ class Estimate:
     influence: Array  # [users]
     support: int  # the users that it rests on: for an AUC, those with the rarer outcome
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         """The paired difference of two estimates on the same users."""
         support = min(self.support, other.support)
         return Estimate(self.value - other.value, self.influence - other.influence, support)

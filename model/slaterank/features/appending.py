@@ -38,7 +38,7 @@ def appended(history: History, changes: list[Change], rules: HistoryRules) -> Hi
                 touched.clear()
             elif new.since < began or (old and known >= latest + rules.visit_us):
                 continue
-        totals = list(map(add, totals, rules.gain(old, new)))
+        totals = list(map(add, totals, rules.gain(old, new), strict=True))
         if posted and latest > known + CLOCK_SLACK_US:  # a file's times lie in the future
             new = new._replace(since=latest + 1)
         latest = max(latest, new.since)

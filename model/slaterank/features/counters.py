@@ -54,7 +54,7 @@ def gain_of(change: Change, rules: HistoryRules) -> tuple[float, list[float]]:
 
 
 def tally(gains: Gains, end: float, gain: list[float]) -> None:
-    gains[end] = list(map(add, gains[end], gain)) if end in gains else gain
+    gains[end] = list(map(add, gains[end], gain, strict=True)) if end in gains else gain
 
 
 def added(row: Mapping[str, Any], tasks: list[str], gains: Gains) -> dict[str, Any]:

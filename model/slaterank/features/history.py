@@ -89,7 +89,11 @@ class HistoryRules:
 
     def gain(self, old: State | None, new: State) -> list[float]:
         """What the totals gain when an impression is new, or has changed."""
-        return list(map(sub, self._sums(new), self._sums(old))) if old else self._sums(new)
+        return (
+            list(map(sub, self._sums(new), self._sums(old), strict=True))
+            if old
+            else self._sums(new)
+        )
 
     def _sums(self, state: State) -> list[float]:
         found, outcomes = [1.0], state.outcomes

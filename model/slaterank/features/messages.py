@@ -1,7 +1,7 @@
 """What requests and feedback have in common: JSON bodies, ids and feature values."""
 
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
@@ -16,7 +16,6 @@ QUOTED_CHARACTERS = 400
 _KEYS = {"user": "attributes", "item": "attributes", "context": "context", "candidate": "candidate"}
 
 Id = Annotated[str, msgspec.Meta(max_length=MAX_ID_CHARACTERS)] | int
-Message = TypeVar("Message")
 
 
 class RequestError(SlaterankError):
@@ -35,7 +34,7 @@ class TooLargeError(RequestError):
     status = 413
 
 
-def decode(body: bytes | bytearray, decoder: msgspec.json.Decoder[Message]) -> Message:
+def decode[Message](body: bytes | bytearray, decoder: msgspec.json.Decoder[Message]) -> Message:
     if len(body) > MAX_BODY_BYTES:
         raise TooLargeError(
             f"The request is over the limit of {MAX_BODY_BYTES:,} bytes; send at most "

@@ -34,7 +34,7 @@ class Traits(NamedTuple):
     codes: Codes  # [items, 1 or 2]: as in `Past.recent`
     vectors: Floats  # [items, floats]: its vectors, and its first numbers
 
-    def take(self, rows: NDArray[Any]) -> "Traits":
+    def take(self, rows: NDArray[Any]) -> Traits:
         return Traits(self.keys.take(rows, 0), self.codes.take(rows, 0), self.vectors.take(rows, 0))
 
 

@@ -26,7 +26,7 @@ class Profile:
     source: Source | None
 
     @classmethod
-    def load(cls, intake: Intake, side: Entity) -> "Profile":
+    def load(cls, intake: Intake, side: Entity) -> Profile:
         table = TABLES[side]
         if table not in intake.tables:
             return cls(intake, side, None)

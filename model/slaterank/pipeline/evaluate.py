@@ -2,7 +2,6 @@
 
 import tempfile
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -24,11 +23,9 @@ from slaterank.training.dataset import Dataset
 from slaterank.training.hardware import make_repeatable
 from slaterank.training.records import Epoch, Settings, Trial
 
-Record = TypeVar("Record")
-
 
 def run(project: Project, params: Params) -> None:
-    def read(stage: str, name: str, record: type[Record]) -> Record:
+    def read[Record](stage: str, name: str, record: type[Record]) -> Record:
         return msgspec.json.decode((project.stage(stage) / name).read_bytes(), type=record)
 
     summary = read("ingest", "summary.json", DataSummary)

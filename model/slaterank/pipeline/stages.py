@@ -24,6 +24,6 @@ class Stage(StrEnum):
     EVALUATE = auto()
     PACKAGE = auto()
 
-    def run(self, project: Project, params: "Params") -> None:
+    def run(self, project: Project, params: Params) -> None:
         project.stage(self).mkdir(parents=True, exist_ok=True)
         importlib.import_module(f"slaterank.pipeline.{self}").run(project, params)

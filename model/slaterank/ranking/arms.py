@@ -4,7 +4,6 @@ import hashlib
 import random
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -12,8 +11,6 @@ import numpy as np
 from slaterank.columns import ONE_VISIT, user_key
 from slaterank.ranking.messages import RankedItem, Ranking, Request, text_of
 from slaterank.ranking.receipts import Placer, Receipt
-
-Item = TypeVar("Item")
 
 
 class Arm(IntEnum):
@@ -65,7 +62,7 @@ def unit_of(request: Request, request_id: str) -> str:
     return request_id if key == ONE_VISIT else key
 
 
-def team_draft(
+def team_draft[Item](
     control: Sequence[Item], treatment: Sequence[Item], toss: Callable[[], float]
 ) -> Iterator[tuple[Item, Placer]]:
     """In each round a coin says who picks first. What both would pick is credited to neither."""

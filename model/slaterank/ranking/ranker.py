@@ -113,7 +113,7 @@ class Ranker:
 
         ids, predictions = [candidates.ids[at] for at in order], predicted.predictions[order]
         by_task = map(dict, map(zip, repeat(model.tasks), predictions.tolist()))
-        items = list(map(RankedItem, ids, scores[order].tolist(), by_task))
+        items = list(map(RankedItem, ids, scores[order].tolist(), by_task, strict=True))
         placers = np.where(factors == 1, Placer.RANKER, Placer.BOOST).astype(np.uint8)
         placers[list(pins.values())] = Placer.PIN
         if request.explain and order:
@@ -127,7 +127,7 @@ class Ranker:
         degraded = asker.lacks or not self.scorer.has_items
         return Ranking(request_id, version, degraded, items, str(receipt), ruling.unmet)
 
-    def score(self, frame: "pd.DataFrame") -> "pd.DataFrame":
+    def score(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A copy of `frame` with the columns `score` and, for each task, `TASK_pred`.
 
         It reads `item_id` and, where it has them, `user_id`, `session_id`, `time` and the context

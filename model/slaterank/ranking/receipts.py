@@ -40,13 +40,13 @@ class Receipt(msgspec.Struct, array_like=True):
         ids: list[str],
         predictions: NDArray[np.float32],
         placers: bytes,
-    ) -> "Receipt":
+    ) -> Receipt:
         halves = (predictions[:MOST_ITEMS].view(np.uint32) + 0x8000 >> 16).astype("<u2")
         hashes = _hashes(ids[:MOST_ITEMS]).tobytes()
         return cls(version, tasks, hashes, halves.tobytes(), placers[:MOST_ITEMS])
 
     @classmethod
-    def parse(cls, text: str) -> "Receipt | None":
+    def parse(cls, text: str) -> Receipt | None:
         """None if it is not one, or has been changed."""
         try:
             packed = base64.urlsafe_b64decode(text + "==")

@@ -34,7 +34,7 @@ class Candidates(NamedTuple):
     rows: Rows  # in the catalogue
     features: Mapping[str, Values]  # a value for each item
 
-    def take(self, places: Sequence[int]) -> "Candidates":
+    def take(self, places: Sequence[int]) -> Candidates:
         features = {name: [values[at] for at in places] for name, values in self.features.items()}
         return Candidates([self.ids[at] for at in places], self.rows[list(places)], features)
 

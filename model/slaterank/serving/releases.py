@@ -62,11 +62,11 @@ class Record(msgspec.Struct, frozen=True):
         names = self.live, self.previous, self.running and self.running.treatment
         return {name for name in names if isinstance(name, str)}
 
-    def with_experiment(self, **changes: Any) -> "Record":
+    def with_experiment(self, **changes: Any) -> Record:
         assert self.experiment
         return replace(self, experiment=replace(self.experiment, **changes))
 
-    def with_live(self, release: Release) -> "Record":
+    def with_live(self, release: Release) -> Record:
         """New features for the live model do not push out the model before it."""
         same_model = self.live and version_of(self.live) == release.version
         return Record(
@@ -77,7 +77,7 @@ class Record(msgspec.Struct, frozen=True):
             experiment=self.experiment,
         )
 
-    def with_out(self, version: str, why: Verdict) -> "Record":
+    def with_out(self, version: str, why: Verdict) -> Record:
         return replace(self, out={**self.out, version: why})
 
 

@@ -50,7 +50,7 @@ class Service:
     notes: list[str]  # on which archive was started, and why
     address: str
     torchserve: TorchServe
-    supervisor: "Supervisor"
+    supervisor: Supervisor
     drain: Callable[[], None]
 
 

@@ -45,7 +45,7 @@ class State:
         """The version that this replica was last seen to serve."""
         return self.service / "version"
 
-    def replicas(self) -> list["State"]:
+    def replicas(self) -> list[State]:
         """All that serve from this folder."""
         names = sorted(
             path.name[len("service-") :] for path in self.project.state.glob("service*/")

@@ -18,7 +18,7 @@ def upgrade_snapshot(project: Project) -> None:
     """Format 1 knew one time for all of a slate's outcomes, and ordered histories by it."""
     try:
         described = json.loads(Snapshot(project.root).description_file.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return
     if "through" in described or not project.impressions.exists():
         return

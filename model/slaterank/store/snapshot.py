@@ -56,7 +56,7 @@ class Snapshot:
     def description(self) -> Description:
         try:
             return Description.model_validate_json(self.description_file.read_bytes())
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             raise SlaterankError(
                 f"Cannot read {self.description_file}: run `slaterank setup` and `dvc repro`."
             ) from None
@@ -93,7 +93,7 @@ class Snapshot:
     def parts(self, view: str) -> list[Path]:
         return parts(views.view_folder(self.project, view))
 
-    def copy_into(self, folder: Path, copy: Copy = shutil.copyfile) -> "Snapshot":
+    def copy_into(self, folder: Path, copy: Copy = shutil.copyfile) -> Snapshot:
         """A snapshot that outlives this one, unless a run of the pipeline has left it in pieces."""
         project = self.project
         try:

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from feast import FeatureStore, RepoConfig
 
@@ -34,8 +34,6 @@ except ImportError:
     ) from None
 
 MASTER_VARIABLE = "SLATERANK_SPARK_MASTER"
-
-Work = TypeVar("Work")
 
 
 def compute_views(project: Project, schema: Schema) -> None:
@@ -103,7 +101,7 @@ def _with_groups(
     return shown.select(*names)
 
 
-def for_each(project: Project, work: list[Work], do: Callable[[Work], None]) -> None:
+def for_each[Work](project: Project, work: list[Work], do: Callable[[Work], None]) -> None:
     """Do each piece of work on an executor."""
     with _session(project) as spark:
         spark.sparkContext.parallelize(work, len(work)).foreach(do)

@@ -68,7 +68,7 @@ def dataset_schema(project: Project) -> Schema | None:
     """The features and tasks of the dataset, or None unless it is whole."""
     try:
         return Schema.model_validate_json(_schema_file(project).read_bytes())
-    except (FileNotFoundError, ValidationError):
+    except FileNotFoundError, ValidationError:
         return None
 
 

@@ -148,7 +148,7 @@ class Batches:
             [rows.unflatten(0, shape) for rows, shape in zip(flat, shapes, strict=True)]
             for flat in (array.split(row_counts) for array in by_row)
         ]
-        return map(Batch, *pieces)
+        return map(Batch, *pieces, strict=True)
 
     def _disturb(self, inputs: Inputs, spans: Indices) -> None:
         """Training hides some values, in place. `spans` are the rows of each slate."""

@@ -10,7 +10,7 @@ import sysconfig
 from collections import Counter
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,13 +19,11 @@ from slaterank.config.model import Model
 from slaterank.errors import SlaterankError
 from slaterank.training.batches import Batch
 
-Result = TypeVar("Result")
-
 REPAYING_ROWS = 8_000_000  # in an epoch, in batches of one shape
 LEAST_CALLS, LEAST_SHARE = 10, 0.03
 
 
-class Step(Generic[Result]):
+class Step[Result]:
     """Calls `function`, whose course must depend only on its flag and on the batch's shape.
 
     Counts alone decide which shapes are compiled, and when, so that a seed repeats.

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -30,8 +29,6 @@ from slaterank.training.optimizer import Average, Gradients, Optimizer
 from slaterank.training.records import Epoch
 from slaterank.training.scoring import calibrate, score_rows
 
-ObjectiveT = TypeVar("ObjectiveT", bound=Objective)
-
 Through = Callable[[Iterable[Batch], int], Iterable[Batch]]
 """Each pass's batches go through such a function, which may count or change them."""
 
@@ -40,7 +37,7 @@ MIN_GAIN = 3e-4  # as a share of the score
 
 
 @dataclass(frozen=True)
-class Fit(Generic[ObjectiveT]):
+class Fit[ObjectiveT: Objective]:
     objective: ObjectiveT  # its best epoch's average, calibrated, in eval mode on the CPU
     curve: list[Epoch]
 
@@ -53,7 +50,7 @@ def _unchanged(batches: Iterable[Batch], steps: int) -> Iterable[Batch]:
     return batches
 
 
-class Passes(Generic[ObjectiveT]):
+class Passes[ObjectiveT: Objective]:
     """Training on the rows of one split, with the average of its weights."""
 
     def __init__(
@@ -101,7 +98,7 @@ class Passes(Generic[ObjectiveT]):
         return loss.tasks.detach(), self.optimizer.gradients(loss.total)
 
 
-def fit(
+def fit[ObjectiveT: Objective](
     objective: ObjectiveT,
     data: Dataset,
     model: Model,
@@ -130,7 +127,9 @@ def fit(
     return Fit(best[0].cpu(), curve)
 
 
-def go_on(objective: ObjectiveT, data: Dataset, model: Model, split: str) -> ObjectiveT:
+def go_on[ObjectiveT: Objective](
+    objective: ObjectiveT, data: Dataset, model: Model, split: str
+) -> ObjectiveT:
     """A copy that has made one pass through a held-out split."""
     seed_torch(model)
     model = model.model_copy(update={"learning_rate": model.learning_rate * SETTLED_RATE})

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +10,6 @@ from slaterank.config.model import Model
 from slaterank.features.layout import PADDING
 from slaterank.nn.embedding import FieldEmbedding
 from slaterank.training.cluster import Cluster
-
-ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 BETAS = 0.9, 0.999
 WARM_UP_STEPS = 20
@@ -109,7 +106,7 @@ class RowAdagrad:
             self.table.weight.index_add_(0, rows, gradients * sizes.unsqueeze(1))
 
 
-class Average(Generic[ModuleT]):
+class Average[ModuleT: nn.Module]:
     """A moving average of a module's weights, with its latest buffers, in eval mode.
 
     An update touches whole tables, so there are only a few in each epoch.

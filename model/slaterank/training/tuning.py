@@ -187,7 +187,7 @@ def _run(job: Job, journal: Path, number: int) -> Trial:
 
     try:
         fitted = job.changed(trial.user_attrs["settings"]).fit(report)
-    except (optuna.TrialPruned, SlaterankError):
+    except optuna.TrialPruned, SlaterankError:
         return _record(study.tell(number, state=TrialState.PRUNED))
     folder = fit_folder(journal.parent, journal.stem, number)
     Checkpoint(Encoder.load(job.encoded), fitted.objective).save(folder)

@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate
 
 import matplotlib.style
 from markupsafe import Markup
@@ -13,8 +13,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from slaterank.evaluation.effects import Effect
-
-P = ParamSpec("P")
 
 BLUE, ORANGE, GREEN, RED, GREY = "#2b5fb8", "#dd7f1f", "#1f8a55", "#c23b32", "#8a94a3"
 HALF_PAGE, WHOLE_PAGE = 5.0, 10.4  # inches
@@ -45,7 +43,7 @@ STYLE: dict[Any, Any] = {
 }
 
 
-def chart(
+def chart[**P](
     width: float = HALF_PAGE, height: float = 2.9
 ) -> Callable[[Callable[Concatenate[Axes, P], None]], Callable[P, Markup]]:
     """Turn a function that draws on axes into one that returns the SVG."""

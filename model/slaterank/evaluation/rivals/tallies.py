@@ -65,7 +65,7 @@ class Tally(NamedTuple):
         end = stamps.searchsorted(keys.starts + keys.clock.now[keys.rows], "right")
         return cls(keys, rows[order], stamps, stamps.searchsorted(keys.starts), end)
 
-    def within(self, hours: float) -> "Tally":
+    def within(self, hours: float) -> Tally:
         start = self.keys.starts + self.keys.clock.ago(hours)[self.keys.rows]
         return self._replace(first=self.stamps.searchsorted(start, "right"))
 

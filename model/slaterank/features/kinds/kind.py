@@ -91,6 +91,6 @@ class Kind(msgspec.Struct, kw_only=True, dict=True):
         """Fill in codes [values, codes], which start as padding, and floats [values, span]."""
         raise NotImplementedError
 
-    def rows_in(self, earlier: "Kind") -> list[int]:
+    def rows_in(self, earlier: Kind) -> list[int]:
         """For each of its rows, the row of `earlier` that meant the same."""
         return []

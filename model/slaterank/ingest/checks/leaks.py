@@ -9,7 +9,7 @@ GIVES_AWAY = 0.95
 LEAST_ROWS = 30  # of each class, below which chance could reach `GIVES_AWAY`
 
 
-def telling(feature: "pd.Series[float]", outcome: "pd.Series[float]", binary: bool) -> float:
+def telling(feature: pd.Series[float], outcome: pd.Series[float], binary: bool) -> float:
     """The AUC, or the rank correlation if the outcome is not binary; 0 on too little evidence.
 
     A category is scored on every other row, by the mean outcome that it has in the rest.

@@ -50,7 +50,7 @@ class Part:
     delimiter: str | None = None
     unfit: str = "NULL"  # SQL: the text of a row that does not fit the header
 
-    def opened(self, db: Connection, wanted: Collection[str]) -> "Part":
+    def opened(self, db: Connection, wanted: Collection[str]) -> Part:
         """With the fields of each column of JSON, or the like, that a dotted name leads into."""
         columns, lacking = (
             list(self.columns),

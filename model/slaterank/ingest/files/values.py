@@ -22,7 +22,7 @@ class Reading(NamedTuple):
     rules: list[Rule]
 
     @classmethod
-    def none(cls, sql_type: str = "DOUBLE") -> "Reading":
+    def none(cls, sql_type: str = "DOUBLE") -> Reading:
         return cls(f"NULL::{sql_type}", [])
 
 

@@ -24,7 +24,7 @@ def chain(tasks: Mapping[str, Task], labels: pd.DataFrame) -> dict[str, Task]:
     return chained
 
 
-def implies(later: "pd.Series[bool]", earlier: "pd.Series[bool]") -> bool:
+def implies(later: pd.Series[bool], earlier: pd.Series[bool]) -> bool:
     """Whether `later` nearly never comes without `earlier`, and not just because that is common."""
     cases, strays, usual = later.sum(), (later & ~earlier).sum(), earlier.mean()
     is_shown = cases >= FEWEST_CASES and usual**cases <= CHANCE

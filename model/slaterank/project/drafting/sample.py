@@ -62,7 +62,7 @@ class Sample:
         self._tests: Tests = {}
         self.unfolded: set[str] = set()  # the columns that had a value for each of several items
 
-    def like(self, table: str) -> "Sample":
+    def like(self, table: str) -> Sample:
         return Sample(replace(self.source, table=table), self.paths, self._read)
 
     def load(
@@ -119,7 +119,7 @@ class Sample:
         )""").fetchall()
         return same or 0, groups
 
-    def series(self, expression: str) -> "pd.Series[float]":
+    def series(self, expression: str) -> pd.Series[float]:
         """A value for each row, always in the same order."""
         query = f"SELECT {expression} AS value FROM {self.source.table} ORDER BY rowid"
         return self.source.db.sql(query).df()["value"]

@@ -74,7 +74,7 @@ class Summary(msgspec.Struct):
     outcomes: Outcomes
 
     @classmethod
-    def read(cls, redis: Keyspace, version: str) -> "Summary":
+    def read(cls, redis: Keyspace, version: str) -> Summary:
         inputs, outcomes = (redis.client.get(_key(redis, part)) for part in (version, "outcomes"))
         return cls(
             version,

@@ -63,7 +63,7 @@ class TorchServe:
         """The key of the kind `inference`, `management` or `API`."""
         try:
             return str(json.loads(self.key_file.read_bytes())[kind]["key"])
-        except (OSError, ValueError, KeyError):
+        except OSError, ValueError, KeyError:
             raise SlaterankError(
                 f"Cannot read TorchServe's keys from {self.key_file}: check that it is running."
             ) from None
@@ -130,5 +130,5 @@ def _reason(response: urllib3.BaseHTTPResponse) -> str:
     try:
         body = response.json()
         return str(body.get("error") or f"TorchServe refused: {body['message']}")
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         return f"TorchServe answered with status {response.status}."

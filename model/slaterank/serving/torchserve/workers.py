@@ -1,5 +1,6 @@
 """What runs inside TorchServe's worker processes: bytes in, a status and bytes out."""
 
+import atexit
 import functools
 import gc
 import io
@@ -78,7 +79,7 @@ class RankingWorker:
         _repeat(self._monitor, FLUSH_SECONDS)
 
     def respond(self, bodies: list[bytes | None], request_ids: list[str]) -> list[Response]:
-        return list(map(self._rank, bodies, request_ids))
+        return list(map(self._rank, bodies, request_ids, strict=True))
 
     def _rank(self, body: bytes | None, request_id: str) -> Response:
         start = time.perf_counter()
@@ -205,6 +206,7 @@ def start_worker(context: Any) -> RankingWorker | FeedbackWorker:
     else:
         raise SlaterankError(f"For feedback, start TorchServe with {PROJECT_VARIABLE} set.")
     gc.freeze()
+    atexit.register(gc.unfreeze)  # DuckDB aborts a process that exits frozen
     sys.setswitchinterval(0.0002)  # how long a background thread can keep a request waiting
     return worker
 

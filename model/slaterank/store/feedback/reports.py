@@ -62,7 +62,7 @@ class News(NamedTuple):
     through: int
 
 
-def reports_of(table: "pa.Table", schema: Schema) -> Iterator[Report]:
+def reports_of(table: pa.Table, schema: Schema) -> Iterator[Report]:
     """From the rows of a feedback file, which come slate by slate."""
     context = [feature.column for feature in schema.attributes["context"]]
     candidate = [feature.column for feature in schema.attributes["candidate"]]

@@ -48,7 +48,7 @@ def connect(url: str, timeout_s: float, known: Sequence[tuple[str, int]] = ()) -
     to a node of the URL or to one that is `known`."""
     try:
         return _client(url, timeout_s, known)
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise SlaterankError(
             f"{URL_VARIABLE} is not understood: write redis://[user:password@]host:port[/db], "
             "redis+sentinel://host:port,host:port/master or redis+cluster://host:port, with "

@@ -121,5 +121,5 @@ def _is_row_of(project: bytes, key: bytes) -> bool:
     entity = key.removesuffix(project)
     try:
         return serialize_entity_key(deserialize_entity_key(entity)) == entity
-    except (ValueError, struct.error):
+    except ValueError, struct.error:
         return False

@@ -44,7 +44,7 @@ class Cursor(NamedTuple):
     through: int
 
     @classmethod
-    def parse(cls, stored: bytes | None) -> "Cursor | None":
+    def parse(cls, stored: bytes | None) -> Cursor | None:
         snapshot, _, through = (stored or b"").partition(b":")
         return cls(snapshot.decode(), int(through)) if stored else None
 
