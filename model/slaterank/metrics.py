@@ -44,7 +44,7 @@ def auc(labels: Array, predictions: Array) -> float:
     positives, negatives = np.sort(predictions[positive]), np.sort(predictions[~positive])
     below = np.searchsorted(negatives, positives, "left").sum()
     not_above = np.searchsorted(negatives, positives, "right").sum()
-    return _quotient(below + not_above, 2 * len(positives) * len(negatives))
+    return _quotient(int(below + not_above), 2 * len(positives) * len(negatives))
 
 
 def gauc(labels: Array, predictions: Array, groups: Array) -> GroupedAuc:
@@ -58,7 +58,8 @@ def gauc(labels: Array, predictions: Array, groups: Array) -> GroupedAuc:
     inversions = places - positives * (positives - 1) / 2
     mixed = pairs > 0
     total = (1 - inversions[mixed] / pairs[mixed]) @ sizes[mixed]
-    return GroupedAuc(_quotient(total, sizes[mixed].sum()), int(mixed.sum()), int((~mixed).sum()))
+    rows = int(sizes[mixed].sum())
+    return GroupedAuc(_quotient(total, rows), int(mixed.sum()), int((~mixed).sum()))
 
 
 def ndcg(gains: Array, scores: Array, slates: Array) -> float:

@@ -27,10 +27,8 @@ class Effect(msgspec.Struct):
 
 def paired(treated: ArrayLike, control: ArrayLike, *, lower_is_better: bool = False) -> Effect:
     """Compare observations that belong together, such as two methods' runs with one seed."""
-    differences = (
-        np.subtract(control, treated) if lower_is_better else np.subtract(treated, control)
-    )
-    gains = differences / (np.asarray(control).mean() or math.nan)
+    new, old = np.asarray(treated, float), np.asarray(control, float)
+    gains = (old - new if lower_is_better else new - old) / (old.mean() or math.nan)
     if len(gains) < 2:
         return Effect(float(gains.mean()))
     return _t_test(float(gains.mean()), float(gains.var(ddof=1)) / len(gains), len(gains) - 1)

@@ -69,7 +69,8 @@ class Moment(Kind, kw_only=True):
     @cached_property
     def _rows(self) -> list[Codes]:
         def rows(seen: Iterable[int], first: int, count: int) -> Codes:
-            return np.array([first + n if n in seen else self.unknown for n in range(count)])
+            codes = [first + n if n in seen else self.unknown for n in range(count)]
+            return np.array(codes, np.int32)
 
         return [rows(self.hours, self.unknown + 1, 24), rows(self.weekdays, self.unknown + 25, 7)]
 

@@ -82,7 +82,7 @@ def past_of(
     np.copyto(recent_outcomes[:, :shown], outcomes[:, :shown], where=is_recent)
     ages = np.maximum(times[:, None] - window.shown, 0) / MICROS_PER_HOUR
     same = (window.context == context[:, None]) & (window.context != 0)
-    parts = [window.role[..., None], ages[..., None], outcomes, same]
+    parts: list[NDArray[Any]] = [window.role[..., None], ages[..., None], outcomes, same]
     floats = np.concatenate(parts, -1, dtype=np.float32)
     return Past(recent, recent_outcomes, floats, traits.keys - (traits.keys == 0), traits.vectors)
 

@@ -41,7 +41,7 @@ class Usual(msgspec.Struct):
             least, most = far if middle > 0 <= low else (low - reach, high + reach)
             usual.edges = [float(edge) for edge in (least, *np.unique(deciles), most)]
         counts = usual.count(field, values)
-        usual.shares = (counts / max(counts.sum(), 1)).round(6).tolist()
+        usual.shares = (counts / (counts.sum() or 1)).round(6).tolist()
         return usual
 
     def count(self, field: Kind, values: Sequence[Any]) -> NDArray[np.int64]:

@@ -97,7 +97,7 @@ class Events:
         limits = self._rules.limits
         asked = users + 1j * times
         ends, liked = self._by_since.searchsorted(asked), self._by_liked.searchsorted(asked)
-        steps = np.arange(min(limits.impressions, max(counts.max(initial=0), 1)))
+        steps = np.arange(min(limits.impressions, int(counts.max(initial=1))))
         recent = np.where(steps < counts[:, None], ends[:, None] - 1 - steps, 0)
         steps = np.arange(limits.positives if counts.max(initial=0) > limits.impressions else 0)
         older = self._positives[np.maximum(liked[:, None] - 1 - steps, 0)]

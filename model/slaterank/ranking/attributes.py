@@ -82,7 +82,8 @@ class Attributes:
     def _numbers(self, name: str, rows: Rows) -> NDArray[Any]:
         if name not in self.features or KINDS[self.features[name].kind].groups:
             raise ValueError("`min` and `max` are for numbers and times")
-        return self.values[self.features[name].column].take(rows)
+        numbers: NDArray[Any] = self.values[self.features[name].column].take(rows)
+        return numbers
 
     def _parsed(self, name: str, values: list[Any]) -> NDArray[np.float64]:
         return np.array(KINDS[self.features[name].kind].parse(values, None), float)

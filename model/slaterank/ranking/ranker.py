@@ -206,7 +206,8 @@ def best_first(scores: NDArray[Any], count: int) -> Rows:
     if not 0 < count < len(scores):
         return costs.argsort(kind="stable")[:count]
     contenders: Rows = (costs <= np.partition(costs, count - 1)[count - 1]).nonzero()[0]
-    return contenders[costs[contenders].argsort(kind="stable")[:count]]
+    best: Rows = contenders[costs[contenders].argsort(kind="stable")[:count]]
+    return best
 
 
 def _plain(value: Any) -> object:

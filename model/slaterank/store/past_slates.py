@@ -57,8 +57,8 @@ class Pasts:
         counts = slates[columns.impressions("user")].fill_null(0).to_numpy()
         users, starts = events.number(slates[columns.USER]), sizes.cumsum() - sizes
         context = np.zeros((len(slates), len(rules.context)), np.int32)
-        for at, name in enumerate(rules.context):
-            context[:, at] = context_hashes(slates, name)
+        for place, name in enumerate(rules.context):
+            context[:, place] = context_hashes(slates, name)
         listed = np.append(pc.index_in(events.item_ids, self._ids).fill_null(-1), -1)
         ids = Side(self._encoder.item[:1]).of_table(pa.table({columns.ITEM: events.item_ids}))
         id_codes, own = np.append(ids.codes, 0), pc.index_in(rows[columns.ITEM], events.item_ids)

@@ -197,9 +197,8 @@ class TrainingBatches(Batches):
         self._hide(inputs.item[:, 0], self.item_dropout, layout.item.unknown[0])
         self._hide(inputs.recent.flatten(0, 1)[:, 0], self.item_dropout, layout.item.unknown[0])
         if self.data.encoder.candidate:
-            bare = np.flatnonzero(
-                (self.chance.random(len(spans)) < CANDIDATE_DROPOUT).repeat(spans)
-            )
+            is_bare = (self.chance.random(len(spans)) < CANDIDATE_DROPOUT).repeat(spans)
+            bare = torch.from_numpy(np.flatnonzero(is_bare))
             nothing = self.data.encoder.candidates({}, 1)
             sent = inputs.candidate, inputs.candidate_floats
             for given, unknown in zip(sent, nothing, strict=True):

@@ -52,7 +52,7 @@ def from_pasts(
             trained = np.flatnonzero(arrays["split"] == columns.SPLITS.index(columns.TRAIN))
             sample = trained[:: len(trained) // 100_000 + 1] if len(trained) > 1 else [0, 0]
             their_slates = arrays["sizes"].cumsum().searchsorted(sample, "right")
-            values = torch.cat([of_slate[their_slates], of_item[sample]], 1)
+            values = torch.cat([of_slate[their_slates], of_item[torch.as_tensor(sample)]], 1)
             layout.crosses.centers = values.mean(0).tolist()
             layout.crosses.scales = values.std(0).clamp(min=LEAST_SCALE).tolist()
         of_slate, of_item = Crosses(layout).standardized(of_slate, of_item)

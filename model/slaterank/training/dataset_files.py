@@ -37,8 +37,8 @@ def write_dataset(project: Project, schema: Schema, encoder: Encoder) -> None:
         slates, rows, history = (pq.ParquetFile(piece).read() for piece in pieces)
         starts = np.flatnonzero(pc.equal(rows[columns.POSITION], 0))
         sizes, user = np.diff(starts, append=len(rows)), encoder.sides["user"].of_table(slates)
-        arrays = {"sizes": sizes, "user": user.codes, "user_floats": user.floats}
-        arrays |= _rows(encoder, schema, rows)
+        arrays = _rows(encoder, schema, rows)
+        arrays |= {"sizes": sizes, "user": user.codes, "user_floats": user.floats}
         found = from_pasts(encoder, pasts(slates, sizes, rows, history), arrays, attributes)
         files.append(arrays | found)
     files.finish()

@@ -47,7 +47,8 @@ class Table:
 
     @property
     def weights(self) -> Array:
-        return self.data.weight.numpy()[self.rows]
+        weights: Array = self.data.weight.numpy()[self.rows]
+        return weights
 
     def labelled(self, task: int, split: str) -> tuple[Array, Array]:
         """The places in this table of a split's rows that have an outcome, and those outcomes."""
