@@ -34,7 +34,8 @@ def identifier(name: str) -> str:
 
 
 def literal(text: str | Path) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
+    quoted = "'" + str(text).replace("'", "''") + "'"
+    return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in quoted else quoted
 
 
 def file_literal(path: Path) -> str:

@@ -156,3 +156,11 @@ def test_rows_are_counted_across_the_parts_of_a_long_file(logs, csv, monkeypatch
     monkeypatch.setattr("slaterank.ingest.files.formats.PART_ROWS", 2)
     assert len(logs.ingest(csv(clicked=[0] * 4)).rows("item_id")) == 4
     assert "row 6: 'x'" in logs.refusal(csv(clicked=[0, 0, 0, 0, "x"]))
+
+
+def test_broken_json_in_a_cell_is_named_and_never_read_as_empty(logs):
+    lines = ["user_id\titem\tshown_at\tclicked"]
+    lines += [f'u\t{{"id": "{item}"}}\t1700000000\t1' for item in "abc"]
+    keys = {"data.columns": {"item": "item.id"}, "data.format.quote": ""}
+    assert logs.ingest("\n".join(lines), **keys).rows("item_id") == list("abc")
+    assert "row 3: " in logs.refusal("\n".join(lines).replace('"b"}', '"b'), **keys)

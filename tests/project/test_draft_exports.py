@@ -226,3 +226,20 @@ def test_an_amount_is_an_items_own_and_never_its_orders_total(logs, shop, drafte
     amounts = [(int(item[1:]), amount) for item, is_so, amount in bought if is_so]
     assert len(amounts) == sum(shop["clicked"])
     assert all(price == amount for price, amount in amounts)
+
+
+def test_tabs_with_every_cell_quoted_and_a_null_that_is_not(logs, shop, drafted):
+    rows = [list(shop), *zip(*shop.values(), strict=True)]
+    lines = ["\t".join(f'"{cell}"' for cell in row) for row in rows]
+    logs.write("logs.tsv", "\n".join([f'{lines[0]}\t"note"', *(f"{x}\t\\N" for x in lines[1:])]))
+    drafted("logs.tsv")
+    assert sorted(logs.rows("item_id")) == sorted(shop["item_id"])
+
+
+def test_a_nul_in_a_value_stays_text(logs, shop, drafted):
+    events = list(segment(shop))
+    logs.write(
+        "stream", [e | {"event": e["event"].replace("Clicked", "Clicked\0")} for e in events]
+    )
+    [task] = drafted("stream")["tasks"]
+    assert sum(logs.rows(f"label_{task}")) == sum(shop["clicked"])

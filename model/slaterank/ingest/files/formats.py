@@ -48,7 +48,7 @@ class Part:
     columns: list[tuple[str, str]]  # each name in the file, and the SQL for its text
     row: str = "row_number() OVER ()"
     delimiter: str | None = None
-    unfit: str = "NULL"  # SQL: the text of a row that does not fit the header
+    unfit: str = "NULL"  # SQL: the text of a row that does not fit the header, or its broken JSON
 
     def opened(self, db: Connection, wanted: Collection[str]) -> Part:
         """With the fields of each column of JSON, or the like, that a dotted name leads into."""
@@ -56,10 +56,13 @@ class Part:
             list(self.columns),
             {*map(plain, wanted)} - {plain(n) for n, _ in self.columns},
         )
+        unfit = [self.unfit]
         for name, sql in columns:  # it grows, as fields may have fields
             if any(dotted.startswith(f"{plain(name)}.") for dotted in lacking):
                 columns += _fields(db, self.relation, f"{name}.", f"as_json({sql})")
-        return replace(self, columns=columns)
+                broken = f"{sql}[1] IN ('[', '{{') AND NOT json_valid({sql})"
+                unfit.append(f"if({broken}, if(as_json({sql}) IS NULL, {sql}, NULL), NULL)")
+        return replace(self, columns=columns, unfit=f"coalesce({', '.join(unfit)})")
 
 
 def plain(name: str) -> str:

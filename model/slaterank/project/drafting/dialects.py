@@ -46,7 +46,7 @@ def _quoting(sample: Sample) -> Keys:
         return BARE | ({"list_separator": "\x02"} if "\x02" in text else {})
     ways = [{}, ESCAPED, BARE, BARE | ESCAPED]
     if mark == "\t" and set(re.findall(r"(?s)\\(.)", text)) <= set("Ntnr\\\t\n") and "\\" in text:
-        is_quoted = re.search(r'(?m)(^|\t)"[^\t]*""', text)
+        is_quoted = re.search(r'(?m)(^|\t)"[^\t]*""|\A"', text)
         ways = [*[ESCAPED] * bool(is_quoted), BARE | ESCAPED, *ways]
     elif '"' not in text and "\\" not in text:
         return {}

@@ -148,19 +148,16 @@ def _matches(events: Sample, logs: Sample, own: Column, logged: Column) -> float
 
 
 def _find_amount(sheet: Sheet, events: Sample, spare: list[Column]) -> Column | None:
-    """It must be one item's, which an order's total is not."""
-    pattern, outer = (
-        f"{words.AMOUNT}|{words.RATING}|{words.QUANTITY}",
-        f"{sheet.columns.get('event_item') or sheet.columns.get('item')}",
-    )
-    named = [
-        c
-        for c in spare
-        if c.is_number and c.mentions(pattern) and not (c.is_epoch or c.mentions("id"))
-    ]
+    """It must be one item's, which an order's total is not: its price then stands in."""
+    pattern = f"{words.AMOUNT}|{words.RATING}|{words.QUANTITY}"
+    outer = str(sheet.columns.get("event_item") or sheet.columns.get("item"))
+    numbers = [c for c in spare if c.is_number and not (c.is_epoch or c.mentions("id"))]
+    named = [c for c in numbers if c.mentions(pattern)]
     own = [c for c in named if not events.unfolded or c.name in events.unfolded]
     for total in (c for c in named if c not in own):
         sheet.take(events, total, "left out: it is of a whole event, and some have several items")
+    if named and not own:
+        own = [c for c in numbers if c.name in events.unfolded and c.mentions("price")]
     beside = [c for c in own if "." in outer and c.name.startswith(outer.rpartition(".")[0])]
     money = [c for c in beside or own if c.mentions(words.AMOUNT)]
     if not (amount := only(own) or only(beside) or only(money)) and own:
