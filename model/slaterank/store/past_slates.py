@@ -59,9 +59,9 @@ class Pasts:
         context = np.zeros((len(slates), len(rules.context)), np.int32)
         for place, name in enumerate(rules.context):
             context[:, place] = context_hashes(slates, name)
-        listed = np.append(pc.index_in(events.item_ids, self._ids).fill_null(-1), -1)
+        listed = np.append(pc.index_in(events.item_ids, self._ids).fill_null(-1), [-1])
         ids = Side(self._encoder.item[:1]).of_table(pa.table({columns.ITEM: events.item_ids}))
-        id_codes, own = np.append(ids.codes, 0), pc.index_in(rows[columns.ITEM], events.item_ids)
+        id_codes, own = np.append(ids.codes, [0]), pc.index_in(rows[columns.ITEM], events.item_ids)
         keys = self._traits.keys[rows[columns.ITEM_ROW].fill_null(0).to_numpy()]
         keys[:, 0], counters = 1 + own.fill_null(-1).to_numpy(), self._counters(rows)
         most = rules.limits.impressions if self._encoder.crosses else self._encoder.recent

@@ -77,5 +77,5 @@ class Tally(NamedTuple):
     def back(self, steps: int = 1) -> Array:
         """The row of the last event, or of one before it; -1 where there is none."""
         at = self.end - steps
-        rows: Array = np.append(self.rows, -1)[np.where(at >= self.first, at, -1)]
+        rows: Array = np.append(self.rows, [-1])[np.where(at >= self.first, at, -1)]
         return rows
