@@ -51,7 +51,7 @@ def test_java_comes_from_apt_as_17_or_else_21(tmp_path, versions, chosen):
     [
         ("x86_64", "15.1", "this is macOS 15.1 on x86_64"),
         ("arm64", "13.6.1", "this is macOS 13.6.1 on arm64"),
-        ("arm64", "14.0", "slaterank needs Python"),  # the next step, as there is none on PATH
+        ("arm64", "14.0", ".python-version"),  # the next step, which finds no such file here
     ],
 )
 def test_a_mac_that_torch_does_not_support_is_told_so(tmp_path, processor, macos, message):

@@ -27,6 +27,8 @@ SETTINGS = [
     "model.hidden=[32, 16]",
     "tune.trials=0",
 ]
+# The release was for Python 3.13 at most. On 3.14, its frozen heap makes DuckDB abort at exit.
+NO_FREEZE = "import gc; gc.freeze = lambda: None"
 FEEDBACK = "slate_id,user_id,item_id,shown_at,clicked\nsent,u17,c,2024-05-01 10:00,yes\n"
 
 
@@ -58,6 +60,7 @@ def release(tmp_path_factory):
     packed = subprocess.check_output(["git", "archive", RELEASE], cwd=CHECKOUT)
     with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
         archive.extractall(folder, filter="data")
+    (folder / "model" / "sitecustomize.py").write_text(NO_FREEZE)
     return folder
 
 

@@ -71,7 +71,8 @@ def is_served_as_it_was_trained(project: Project, backbone: str) -> None:
         served = HeldOut.load(project).predict(SavedModel.load(model)).predictions
     batches = Batches(data, columns.TEST, objective.heads)
     expected = objective.heads(score_rows(objective.predict, batches, data, columns.TEST).logits)
-    same = np.allclose(np.sort(served, 0), np.sort(expected.numpy(), 0), rtol=1e-5, atol=1e-6)
+    unit = np.abs(served).max(0).clip(min=1)  # rounding grows with an outcome's scale
+    same = np.allclose(*np.sort([served, expected.numpy()], 1) / unit, rtol=1e-5, atol=1e-6)
     _require(same, "Saved, exported and served, it predicts otherwise.")
 
 

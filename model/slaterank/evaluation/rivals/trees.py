@@ -14,6 +14,7 @@ from slaterank.metrics import Array, selection_score
 Settings = dict[str, Any]
 
 MOST_ROUNDS, PATIENCE = 2000, 30
+THREADED_ROWS = 50_000  # with fewer, threads mostly wait for each other, and long on a busy machine
 FIXED: Settings = {
     "deterministic": True,
     "force_col_wise": True,
@@ -38,10 +39,11 @@ RANGES = {
 
 
 class Trees:
-    """For one task, on all cores. Their number does not change the result."""
+    """For one task. The number of threads does not change the result."""
 
     def __init__(self, table: Table, matrix: Matrix, task: int) -> None:
-        self.table, self.matrix, self.threads = table, matrix, cpu_count()
+        self.table, self.matrix = table, matrix
+        self.threads = cpu_count() if len(matrix.values) >= THREADED_ROWS else 1
         self.train, self.valid = table.labelled(task, TRAIN), table.labelled(task, VALID)
         binary = table.data.encoder.outcomes[task].kind == "binary"
         objective = "binary" if binary else "regression"

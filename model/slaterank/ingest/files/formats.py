@@ -60,7 +60,7 @@ class Part:
         for name, sql in columns:  # it grows, as fields may have fields
             if any(dotted.startswith(f"{plain(name)}.") for dotted in lacking):
                 columns += _fields(db, self.relation, f"{name}.", f"as_json({sql})")
-                broken = f"{sql}[1] IN ('[', '{{') AND NOT json_valid({sql})"
+                broken = f"({sql})[1] IN ('[', '{{') AND NOT json_valid({sql})"
                 unfit.append(f"if({broken}, if(as_json({sql}) IS NULL, {sql}, NULL), NULL)")
         return replace(self, columns=columns, unfit=f"coalesce({', '.join(unfit)})")
 

@@ -82,7 +82,7 @@ class SQLite:
     def connect(self) -> sqlite3.Connection:
         """On macOS, only `fullfsync` gets data past the drive's cache."""
         connection = sqlite3.connect(
-            self.path, TIMEOUT_S, isolation_level=None, cached_statements=0
+            self.path, timeout=TIMEOUT_S, isolation_level=None, cached_statements=0
         )
         for setting in "journal_mode = TRUNCATE", "fullfsync = ON", "secure_delete = ON":
             connection.execute(f"PRAGMA {setting}")
