@@ -72,7 +72,8 @@ def is_served_as_it_was_trained(project: Project, backbone: str) -> None:
     batches = Batches(data, columns.TEST, objective.heads)
     expected = objective.heads(score_rows(objective.predict, batches, data, columns.TEST).logits)
     unit = np.abs(served).max(0).clip(min=1)  # rounding grows with an outcome's scale
-    same = np.allclose(*np.sort([served, expected.numpy()], 1) / unit, rtol=1e-5, atol=1e-6)
+    found, wanted = np.sort([served, expected.numpy()], 1) / unit
+    same = np.allclose(found, wanted, rtol=1e-5, atol=1e-6)
     _require(same, "Saved, exported and served, it predicts otherwise.")
 
 
