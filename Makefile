@@ -19,11 +19,12 @@ serve: pipeline  ## train, and serve until Ctrl-C
 check: lint  ## lint, and the quick tests
 	$(BIN)/pytest $(TWO) -m "not slow"
 
-test: lint .venv/has-spark  ## lint, and all tests
+test: lint .venv/has-spark  ## lint, and all but the longest tests
 	@sh scripts/install-servers.sh tests
 	$(BIN)/pytest $(TWO) -m "not soak"
 
-soak: setup .venv/has-spark  ## the longest tests: fuzzing, kills and restarts
+soak: setup .venv/has-spark  ## the longest tests: fuzzing, kills, restarts, replicas and Spark
+	@sh scripts/install-servers.sh tests
 	$(BIN)/pytest -s -m soak
 
 lint: setup  ## formatter, linter, type checker, import rules

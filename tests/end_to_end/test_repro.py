@@ -153,6 +153,7 @@ def test_an_experiment_sets_a_parameter(run):
     assert "untuned" in run("dvc", "exp", "list")
 
 
+@pytest.mark.soak
 def test_a_teams_own_backbone_is_tuned_served_and_watched(run):
     manual = Path(__file__).parents[2] / "docs" / "method.md"
     code = run.folder / "my_nets.py"

@@ -79,6 +79,7 @@ def test_feedback_changes_its_own_users_slate_and_nobody_elses(project):
     assert service.slate("u2", items, {}, now) == other
 
 
+@pytest.mark.soak
 def test_every_arm_serves_the_seven_days_and_a_rerun_keeps_the_models(project, monkeypatch):
     monkeypatch.setattr(experiment, "ROUNDS_PER_DAY", 1 / 4)
     params = load_params(project.params_file)

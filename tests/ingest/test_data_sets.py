@@ -111,6 +111,7 @@ def test_metarank_events_of_every_kind(logs):
     assert logs.counted("neither a slate, nor a user") == 1
 
 
+@pytest.mark.soak
 def test_all_of_movielens_is_kept(logs, real):
     logs.ingest(**MOVIELENS, **{"data.impressions": str(real / "ml-1m")})
     assert (logs.summary["impressions"], logs.summary["users"]) == (1_000_209, 6040)

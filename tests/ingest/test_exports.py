@@ -105,6 +105,7 @@ def test_postgresql(logs, postgres, query, options, keys, seed):  # noqa: F811
     assert_reads_as_written(logs, random_log(seed), write)
 
 
+@pytest.mark.soak
 def test_spark(logs):
     pytest.importorskip("pyspark")
     from slaterank.store.spark import _session

@@ -78,6 +78,7 @@ def test_the_model_beats_the_order_given(site, design):
     assert set(visits(site, range(20)).values()) == {Releases(site.project).live.version}
 
 
+@pytest.mark.soak
 def test_arms_hold_through_growth_and_a_restart_and_a_winner_is_promoted(site):
     old, new = Releases(site.project).live.version, build(site, 1.01)
 
@@ -120,6 +121,7 @@ def test_the_guard_stops_a_release_that_ranks_upside_down(site):
     assert "was stopped" in site.refusal("deploy")
 
 
+@pytest.mark.soak
 def test_it_stops_one_that_fails_requests_which_the_control_answers(site):
     build(site, float("nan"))
     assert "gives no full answer" in site.refusal("deploy", "--share", "0.5", "--force")

@@ -32,6 +32,7 @@ def replicas(built_project, tmp_path, ten_ports, redis_url):
                 site.stop()
 
 
+@pytest.mark.soak
 def test_a_restart_under_load_fails_no_request_and_one_deploy_moves_both(replicas, successor):
     one, two = replicas
     assert one.output("token").strip() == one.token == two.token == TOKEN

@@ -94,6 +94,7 @@ def test_every_change_is_read_and_no_change_runs_nothing(shop):
     assert shop.ran() == ["watch", "ingest"]
 
 
+@pytest.mark.soak
 def test_a_row_that_arrives_while_ingest_runs_is_read_next_time(shop):
     """It is appended at the worst moment: once the logs are read, and before DVC hashes them."""
     late = shop.project.root / "late.csv"
@@ -107,6 +108,7 @@ def test_a_row_that_arrives_while_ingest_runs_is_read_next_time(shop):
     assert shop.ran() == []
 
 
+@pytest.mark.soak
 def test_logs_that_dvc_cannot_watch_are_read_only_when_they_change(shop):
     shop.edit("params.yaml", "../logs[1]/*.csv", "'*.csv'")
     log = shop.log.rename(shop.project.root / "a.csv")

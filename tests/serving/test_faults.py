@@ -106,6 +106,7 @@ def test_serve_exits_if_its_workers_cannot_start_again(site):
     assert site.process.wait(300) == 1
 
 
+@pytest.mark.soak
 def test_acknowledged_feedback_survives_killing_redis_and_the_service(site, service):
     """This second service also runs beside the first."""
     site.start()

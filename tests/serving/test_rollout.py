@@ -85,6 +85,7 @@ def test_restarts_and_kills_leave_the_right_release_live(site, successor):
     assert f"previous  {bad}" in site.run("status").stdout
 
 
+@pytest.mark.soak
 def test_a_restart_takes_a_good_new_archive_and_keeps_a_rollback(site, successor, built_project):
     project, first = site.project, load_archive(successor.archive).version
     take_outputs(project, successor)

@@ -86,7 +86,7 @@ def test_training_has_a_change_from_its_time_on(project, live):
     assert rows.price.tolist() == [before.price, 9.5, 9.5]
     assert rows.brand.tolist() == ["b1", "b1", None]
     assert (list(rows.tags.iloc[2]), rows.in_stock.iloc[2]) == (["a b", "c"], "false")
-    assert rows.event_timestamp.iloc[1] > pd.Timestamp.now("UTC") - pd.Timedelta(hours=1)
+    assert (pd.Timestamp.now("UTC") - rows.event_timestamp.iloc[1]).total_seconds() < 3600
 
 
 def test_a_wrong_attribute_is_named_and_nothing_is_stored(project, live):

@@ -38,6 +38,7 @@ def west_of_greenwich(monkeypatch):
 
 
 @pytest.mark.usefixtures("west_of_greenwich")
+@pytest.mark.soak
 def test_spark_gives_the_same_training_set_and_online_values(logs, plain, redis_url, monkeypatch):
     monkeypatch.setattr(parts, "PART_ROWS", 70)
     monkeypatch.setenv("SLATERANK_SPARK_MASTER", "local[1]")

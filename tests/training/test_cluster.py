@@ -30,6 +30,7 @@ with join_cluster(torch.device("cpu")) as cluster:
 """
 
 
+@pytest.mark.soak
 def test_two_processes_end_identical_and_as_good_as_one(feed, feed_folder, tmp_path):
     assert int(feed.holds("train").sum()) % MODEL.batch_size
     (tmp_path / "worker.py").write_text(WORKER)
