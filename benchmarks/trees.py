@@ -21,6 +21,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import cpu_count
 from serving.load import http_request, run_load
 
 from slaterank import metrics
@@ -93,7 +94,7 @@ def tuned_trees(project, seeds):
     """The AUC and NDCG of each seed, the seconds for the first, and a call of its `predict`."""
     start = time.perf_counter()
     table = Table.load(project, load_params(project.params_file))
-    trees = Trees(table, Recipe(table).matrix(), 0)
+    trees = Trees(table, Recipe(table).matrix(), 0, cpu_count())
     settings = trees.tune(TRIALS)
     boosters = [trees.fit(settings)]
     seconds, (at, labels) = time.perf_counter() - start, table.labelled(0, "test")

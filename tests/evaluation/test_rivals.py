@@ -11,6 +11,7 @@ from slaterank.evaluation import verdicts
 from slaterank.evaluation.rivals.recipe import Recipe
 from slaterank.evaluation.rivals.table import Table
 from slaterank.evaluation.rivals.tallies import MICROS_PER_HOUR, Clock, Keys, Tally
+from slaterank.evaluation.rivals.trees import USUAL, Trees
 from slaterank.evaluation.standings import standings
 from slaterank.metrics import auc, selection_score
 from slaterank.pipeline.stages import Stage
@@ -35,6 +36,14 @@ def test_a_tally_sums_what_was_known_before_each_row(rows):
     ):
         expected = np.where(key < 0, np.nan, seen @ values)
         np.testing.assert_allclose(keys.by_row(found.sum(values)), expected)
+
+
+def test_the_number_of_threads_does_not_change_the_trees(built_project):
+    table = Table.load(built_project, load_params(built_project.params_file))
+    both = [Trees(table, Recipe(table).matrix(), 0, threads) for threads in (1, 2)]
+    at = table.labelled(0, "test")[0]
+    one, two = (trees.predict(trees.fit(USUAL | {"rounds": 5}), at) for trees in both)
+    np.testing.assert_array_equal(one, two)
 
 
 def test_no_feature_of_a_row_knows_its_own_outcome_or_a_later_one(built_project):

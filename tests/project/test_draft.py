@@ -374,3 +374,11 @@ def test_events_form_a_funnel_though_their_first_rows_lack_steps(
 def test_an_outcome_that_nearly_every_row_has_is_no_step(logs, shop, drafted):
     logs.write("logs.csv", table(shop | {"opened": (noise(1) < 0.99).astype(int)}))
     assert "given" not in drafted()["tasks"]["clicked"]
+
+
+def test_codes_are_categories_and_an_author_may_have_few_items(logs, shop, drafted):
+    logs.write("logs.csv", table(shop | {"tab": [n // 4 % 7 for n in range(1200)]}))
+    skus = {"id": [f"i{n}" for n in range(30)], "author_id": [500 + n % 26 for n in range(30)]}
+    logs.write("skus.csv", table(skus | {"upload_id": list(range(700, 730))}))
+    features = drafted(items="skus.csv")["features"]
+    assert (features["context"]["tab"], features["item"]) == ("category", {"author_id": "category"})

@@ -61,7 +61,7 @@ def examine(torchserve: TorchServe, redis_url: str, record: Record, seconds: flo
     if experiment := record.running:
         control = version_of(experiment.control) if experiment.control else "the order given"
         share = 0 if experiment.halted else experiment.periods[-1].share
-        store.facts["trial"] = (
+        store.facts["experiment"] = (
             f"{version_of(experiment.treatment)} for {share:.0%}, against {control}"
         )
         store.warnings += filter(None, [experiment.halted])

@@ -70,4 +70,4 @@ def findings(report: Report) -> Iterator[Finding]:
         yield verdicts.drift(report.drift)
     for check in report.checks:
         if not check.passed:
-            yield Finding("watch", "Failed check", check.problem)
+            yield Finding("watch", "Data check", check.problem)

@@ -42,9 +42,8 @@ class Recipe:
         )
         numbers = [column.values for column in self.columns if column.values.ndim == 1]
         hour = self.table.logged["shown"] // MICROS_PER_HOUR % 24
-        features = chain(
-            categories, flags, numbers, [hour], self.table.compared().T, self._counters()
-        )
+        known = (np.where(codes < 0, np.nan, codes) for codes in categories)
+        features = chain(known, flags, numbers, [hour], self.table.compared().T, self._counters())
         values = np.stack([each.astype(np.float32) for each in chain(features, self._tastes())], 1)
         return Matrix(values, list(range(len(categories))))
 

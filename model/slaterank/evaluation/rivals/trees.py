@@ -4,6 +4,7 @@ from typing import Any
 
 import lightgbm
 import numpy as np
+import psutil
 from joblib import cpu_count
 
 from slaterank.columns import TRAIN, VALID
@@ -14,7 +15,7 @@ from slaterank.metrics import Array, selection_score
 Settings = dict[str, Any]
 
 MOST_ROUNDS, PATIENCE = 2000, 30
-THREADED_ROWS = 50_000  # with fewer, threads mostly wait for each other, and long on a busy machine
+THREADED_ROWS = 50_000
 FIXED: Settings = {
     "deterministic": True,
     "force_col_wise": True,
@@ -41,10 +42,10 @@ RANGES = {
 class Trees:
     """For one task. The number of threads does not change the result."""
 
-    def __init__(self, table: Table, matrix: Matrix, task: int) -> None:
+    def __init__(self, table: Table, matrix: Matrix, task: int, threads: int | None = None) -> None:
         self.table, self.matrix = table, matrix
-        self.threads = cpu_count() if len(matrix.values) >= THREADED_ROWS else 1
         self.train, self.valid = table.labelled(task, TRAIN), table.labelled(task, VALID)
+        self.threads = threads or _useful_threads(len(self.train[0]))
         binary = table.data.encoder.outcomes[task].kind == "binary"
         objective = "binary" if binary else "regression"
         self.fixed = FIXED | {"objective": objective, "num_threads": self.threads}
@@ -101,3 +102,11 @@ class Trees:
         values, categorical = self.matrix
         more |= {"categorical_feature": categorical, "params": self.fixed}
         return lightgbm.Dataset(values[at], labels, weight=self.table.weights[at], **more)
+
+
+def _useful_threads(rows: int) -> int:
+    """Threads wait for each other: on few rows or on busy cores, one is many times faster."""
+    if rows < THREADED_ROWS:
+        return 1
+    idle = sum(1 - busy / 100 for busy in psutil.cpu_percent(0.2, percpu=True))
+    return max(1, min(int(cpu_count()), round(idle)))

@@ -63,7 +63,8 @@ def kind_of(sample: Sample, column: Column, side: Side, rows_each: float = 1) ->
         and not is_personal
     ):
         return "text"
-    if column.distinct > max(FEW_VALUES, 0.8 * column.filled / rows_each) or (
+    most = 0.95 if side == "item" and column.mentions("id") else 0.8  # an author may have few items
+    if column.distinct > max(FEW_VALUES, most * column.filled / rows_each) or (
         column.distinct == column.filled and is_personal
     ):
         return LeftOut(f"nearly every {'slate' if rows_each > 1 else 'row'} has a value of its own")

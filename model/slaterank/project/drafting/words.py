@@ -95,7 +95,10 @@ QUERY = "q|.*query(text|string)?|search(terms?|text|string|phrase)?|keyword"
 TEXT = f"{QUERY}|.*(title|headline|description|summary|abstract|caption|snippet)|desc|text|body|bio"
 ITEM_NAME = f"({ITEM})?name"
 PERSONAL = "name|email|phone|address|url"
-CODE = "id|code|zip|zipcode|postcode|key|type|category|group|class|segment|tag"
+CODE = (
+    "id|code|zip|zipcode|postcode|key|type|category|group|class|segment|tag|"
+    "tab|surface|placement|channel|status|onehot"
+)
 CATEGORY = "category|categories|genres?|aisle|section|department|topic|type"
 
 

@@ -1,5 +1,6 @@
 """An experiment's report, as text and as a page."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -42,10 +43,14 @@ def write_readout(project: Project) -> str:
 def _lines(readout: Readout, service: list[Service]) -> Iterator[str]:
     yield from filter(None, [readout.verdict, readout.experiment.halted])
     for place, stage in enumerate(readout.stages, 1):
-        users, spread = "{:,} and {:,}".format(*stage.users), " and ".join(map(fixed, stage.gini))
-        yield f"Period {place}, share {stage.share:.1%}: {users} users; Gini of exposure {spread}"
+        users = "{:,} users in control, {:,} in treatment".format(*stage.users)
+        spread = " and ".join(map(fixed, stage.gini))
+        yield f"Period {place}, share {stage.share:.1%}: {users}; Gini of exposure {spread}"
         for result in stage.results if any(stage.users) else ():
-            means = f"{number(result.control)} and {number(result.treatment)} a user"
+            if math.isnan(result.control) and math.isnan(result.treatment):
+                yield f"  {result.task}: no slate is older than its `within` yet"
+                continue
+            means = f"control {number(result.control)}, treatment {number(result.treatment)} a user"
             effect = f"{gain(result.effect.gain)} ({result.effect.interval})"
             yield f"  {result.task}: {means}; gain {effect}"
     for arm in service:
