@@ -14,6 +14,7 @@ pytestmark = pytest.mark.slow
 PAGE = Path(__file__).parents[2] / "docs" / "walkthrough.md"
 
 
+@pytest.mark.soak
 def test_its_commands_do_what_it_says(tmp_path, ten_ports):
     script = "".join(re.findall(r"(?s)```sh\n(.*?)```", PAGE.read_text()))
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}

@@ -64,7 +64,11 @@ def visits(site, users, seed=0):
     return versions
 
 
-@pytest.mark.parametrize("design", [[], ["--interleave"]], ids=["split", "interleaved"])
+@pytest.mark.parametrize(
+    "design",
+    [[], pytest.param(["--interleave"], marks=pytest.mark.soak)],
+    ids=["split", "interleaved"],
+)
 def test_the_model_beats_the_order_given(site, design):
     with site.traffic():
         site.output("experiment", "start", "--against-given", "--share=0.5", *design)
