@@ -15,6 +15,8 @@ from slaterank.folder import Project
 from slaterank.pipeline.stages import Stage
 from slaterank.simulation.logs import write_logs
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _stand_in_an_empty_folder(tmp_path, monkeypatch):
@@ -98,7 +100,6 @@ def write_reactions(unwanted):
     return ["--impressions", "logs.csv", "--events", "events.csv"]
 
 
-@pytest.mark.slow
 def test_the_most_disliked_item_ranks_last(capsys):
     init("q", *write_reactions("dislike"), "--set", "tune.trials=0", "--set", "model.epochs=2")
     assert "`tasks.dislike.score_weight` is -1" in capsys.readouterr().out

@@ -10,6 +10,8 @@ from slaterank.config import load_params
 from slaterank.folder import Project
 from slaterank.pipeline import evaluate
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_predictions_are_the_test_rows_with_their_outcomes(built_project):
     predicted = pd.read_parquet(built_project.reports / "predictions.parquet")
@@ -47,7 +49,6 @@ def test_a_second_run_writes_the_same_bytes(built_project, tmp_path):
     assert written == {name: (built_project.reports / name).read_bytes() for name in written}
 
 
-@pytest.mark.slow
 def test_a_report_on_a_few_clicks_in_slates_of_one_says_that_it_cannot_tell(make_project, tmp_path):
     rows = pd.RangeIndex(5000)
     logs = {"slate_id": rows, "user_id": rows % 997, "item_id": rows % 20}

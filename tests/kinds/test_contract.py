@@ -14,6 +14,8 @@ from slaterank.store.feedback.live import LiveFeedback
 from slaterank.store.materialize import materialize
 from slaterank.store.snapshot import Snapshot
 
+pytestmark = pytest.mark.slow
+
 # For each kind: its name in the shop, values that are taken however odd, and ones that are not.
 CASES = {
     "category": ("group", ["never seen", "", True, 1e300, "x" * 200_000], [["a"], "x" * 200_001]),

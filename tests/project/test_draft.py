@@ -11,6 +11,8 @@ from slaterank.project.drafting import sample
 from slaterank.project.drafting.draft import draft
 from slaterank.project.drafting.signs import sign_of
 
+pytestmark = pytest.mark.slow
+
 NAMES = {"slate_id": "Page View", "user_id": "shopper", "item_id": "sku", "shown_at": "ts"}
 
 

@@ -15,6 +15,8 @@ from slaterank.ranking.loading import load_archive
 from slaterank.serving.gate import Comparison, WorseModelError, pass_gate
 from slaterank.serving.held_out import HeldOut
 
+pytestmark = pytest.mark.slow
+
 TOLERANCE = 0.005
 
 
@@ -135,7 +137,6 @@ def test_clearly_worse_is_both_large_and_certain(added, refused):
     assert Comparison("watch", found).clearly_worse(TOLERANCE) is refused
 
 
-@pytest.mark.slow
 def test_a_task_that_waits_is_judged_on_its_own_test_rows(make_project, model):
     project = make_project("dataset", **{"tasks.watch.within": "2d"})
     assert "passes" in pass_gate(project, model, model, TOLERANCE)
