@@ -28,7 +28,7 @@ from slaterank.ingest.files.text import (
 
 UNREADABLE = rb"(?s)PK\x03|\xd0\xcf|Obj\x01|ARROW1|SEQ\x06|ORC[^ -~]|.*\.(xlsx|orc|snappy|deflate)$"
 JSON = r'\s*(\[\s*)?\{\s*"[^"]*"\s*:'
-HEAD_LINES, PART_ROWS, PART_CELLS = 50, 50_000, 1_000_000
+HEAD_LINES, THREAD_ROWS, PART_ROWS, PART_CELLS = 50, 12_500, 50_000, 1_000_000
 AS_TEXT = {  # a float shows that it has lost digits, past the last whole number that it can hold
     "float": "if(abs({0}) >= 2 ** 24, printf('%.12E', {0}), {0}::VARCHAR)",
     "double": "if(abs({0}) >= 2 ** 53, printf('%.16E', {0}), {0}::VARCHAR)",
@@ -52,16 +52,13 @@ class Part:
 
     def opened(self, db: Connection, wanted: Collection[str]) -> Part:
         """With the fields of each column of JSON, or the like, that a dotted name leads into."""
-        columns, lacking = (
-            list(self.columns),
-            {*map(plain, wanted)} - {plain(n) for n, _ in self.columns},
-        )
-        unfit = [self.unfit]
+        columns, unfit = list(self.columns), [self.unfit]
+        lacking = {*map(plain, wanted)} - {plain(name) for name, _ in columns}
         for name, sql in columns:  # it grows, as fields may have fields
             if any(dotted.startswith(f"{plain(name)}.") for dotted in lacking):
                 columns += _fields(db, self.relation, f"{name}.", f"as_json({sql})")
                 broken = f"({sql})[1] IN ('[', '{{') AND NOT json_valid({sql})"
-                unfit.append(f"if({broken}, if(as_json({sql}) IS NULL, {sql}, NULL), NULL)")
+                unfit.append(f"if({broken} AND as_json({sql}) IS NULL, {sql}, NULL)")
         return replace(self, columns=columns, unfit=f"coalesce({', '.join(unfit)})")
 
 
@@ -90,7 +87,8 @@ def batches(db: Connection, rows: Iterator[Row], width: int = 1) -> Iterator[str
             flat += cells
             ends.append(len(flat))
         lists, more = pa.ListArray.from_arrays(ends, pa.array(flat, "str")), len(lines) == size
-        db.register("_part", pa.table({"line": pa.array(lines, "int64"), "cells": lists}))
+        part = pa.table({"line": pa.array(lines, "int64"), "cells": lists})
+        db.register("_part", pa.Table.from_batches(part.to_batches(THREAD_ROWS), part.schema))
         yield "_part"
 
 
@@ -133,7 +131,7 @@ def _parts(db: Connection, path: Path, form: Dialect) -> Iterator[Part]:
         yield from _delimited(db, path, form)
     else:
         for objects in json_batches(db, path, form):
-            yield Part(path, objects, _fields(db, objects, "", "cells[1]::JSON"), "line")
+            yield Part(path, objects, _fields(db, objects, "", "cells[1]"), "line")
 
 
 def _delimited(db: Connection, path: Path, form: Dialect) -> Iterator[Part]:
@@ -154,7 +152,9 @@ def _delimited(db: Connection, path: Path, form: Dialect) -> Iterator[Part]:
 
 def _fields(db: Connection, relation: str, prefix: str, json: str) -> list[tuple[str, str]]:
     """DuckDB finds the keys. Its guesses at their types would rewrite ids and times."""
-    [(shape,)] = db.sql(f"SELECT json_group_structure({json}) FROM {relation}").fetchall()
+    [(shape,)] = db.sql(f"""SELECT json_structure('[' || string_agg(one, ',' ORDER BY n DESC, one)
+        || ']') -> 0 FROM (SELECT min({json}::TEXT) AS one, count(*) AS n FROM {relation}
+        GROUP BY json_structure({json}))""").fetchall()
     if "{" not in (shape := re.sub(r'"[A-Z]+"(?=[],}])', '"VARCHAR"', shape or "")):
         return []
     typed = f"from_json({json}, {literal(shape)})"

@@ -55,7 +55,8 @@ class Source:
             having.update(dict.fromkeys(["", *found], rows))
         for name in self.columns:
             self.findings.note(having[""] - having[name], f"rows have no column `{name}`")
-        trouble = f"does not fit the header, or is broken JSON; check its cells, {QUOTING}"
+        nested = ", or is broken JSON" * any("." in name for name in self.columns)
+        trouble = f"does not fit the header{nested}; check its cells, {QUOTING}"
         self.check([Rule("rows fit the header", "", "_unfit", "_unfit IS NOT NULL", trouble)])
         self.drop("_unfit IS NOT NULL")
         if self.columns:

@@ -46,9 +46,9 @@ def read_id(source: Source, name: str, required: bool = True) -> Reading:
 def read_category(source: Source, name: str) -> Reading:
     """Text as given, except that `5863.0` is `5863` in a file where all values are whole."""
     raw = source.columns[name]
-    floats = source.db.sql(rf"""SELECT _file FROM {source.table} GROUP BY _file HAVING
-        bool_and(regexp_full_match({raw}, '-?\d+([.,](00?|0{{4,}}))?|NaN|nan'))
-        AND bool_or(regexp_matches({raw}, '[.,]0'))""").fetchall()
+    floats = source.db.sql(rf"""SELECT _file FROM {source.table} WHERE _file IN (
+            SELECT _file FROM {source.table} WHERE '.0' IN {raw} OR ',0' IN {raw}
+        ) GROUP BY _file HAVING bool_and({raw} ~ '-?\d+([.,](00?|0{{4,}}))?|NaN|nan')""").fetchall()
     if not floats:
         return Reading(raw, [])
     whole = rf"nullif(regexp_replace(lower({raw}), '[.,]0+$', ''), 'nan')"

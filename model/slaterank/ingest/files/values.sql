@@ -1,8 +1,8 @@
 -- How text becomes values. Each macro gives null for text that it cannot read.
 
-CREATE MACRO is_blank(text) AS
-    text IS NULL OR lower(text) IN ('na', 'n/a', '#n/a', '<na>', 'nan', 'nat', 'null', 'none', '-',
-        '0000-00-00', '0000-00-00 00:00:00');
+CREATE MACRO is_blank(text) AS text IS NULL OR if(strlen(text) > 4,
+    text IN ('0000-00-00', '0000-00-00 00:00:00'),
+    lower(text) IN ('na', 'n/a', '#n/a', '<na>', 'nan', 'nat', 'null', 'none', '-'));
 
 CREATE MACRO as_flag(text) AS CASE
     WHEN text = '0' THEN 0
@@ -11,8 +11,7 @@ CREATE MACRO as_flag(text) AS CASE
     WHEN lower(text) IN ('true', 'yes', 't', 'y') OR regexp_full_match(text, '1[.,]0+') THEN 1
 END;
 
-CREATE MACRO as_number(text) AS
-    if(contains(text, '_'), NULL, coalesce(try_cast(text AS DOUBLE), as_flag(text)));
+CREATE MACRO as_number(text) AS if('_' IN text, NULL, coalesce(try_cast(text AS DOUBLE), as_flag(text)));
 
 CREATE MACRO ungrouped(text) AS regexp_replace(text, '[^\d,.eE+-]', '', 'g');
 
@@ -36,7 +35,7 @@ CREATE MACRO from_epoch(number, text) AS timezone('UTC', make_timestamp(CASE
 END));
 
 -- A spreadsheet's 1.77E+12 has lost the digits that tell times, or ids, apart.
-CREATE MACRO is_rounded(text) AS regexp_full_match(text, '-?\d[.,]\d+E\+\d\d');
+CREATE MACRO is_rounded(text) AS if('+' IN text, text ~ '-?\d[.,]\d+E\+\d\d', false);
 
 -- The name of a zone that follows a time of day, as in `10:00:00 Europe/Paris`; else empty.
 CREATE MACRO zone_of(text) AS
