@@ -7,6 +7,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from slaterank.config.data import Data
+from slaterank.errors import SlaterankError
 from slaterank.project.drafting import sample
 from slaterank.project.drafting.draft import draft
 from slaterank.project.drafting.signs import sign_of
@@ -79,6 +80,14 @@ def test_what_cannot_be_told_is_asked_for(logs, shop):
     declared = Data(columns={"user": "a", "item": "b"}, format={"time": "%d/%m/%Y"})
     asked = draft("logs.csv", root=logs.project.root, declared=declared).unresolved
     assert [line.split("`")[1] for line in asked] == ["tasks", "features.candidate"]
+
+
+@pytest.mark.parametrize("name", ["clicked", "watch_s"])
+def test_an_outcome_with_many_bad_cells_is_refused_by_its_first(logs, shop, drafted, name):
+    shop[name] = ["oops" if n % 20 == 3 else cell for n, cell in enumerate(shop[name])]
+    logs.write("logs.csv", table(shop))
+    with pytest.raises(SlaterankError, match=rf"column `{name}`, rows 5, 25, .*: 'oops' is not"):
+        drafted()
 
 
 @pytest.mark.parametrize(

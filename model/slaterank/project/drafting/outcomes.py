@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from slaterank.config.schema import Task
 from slaterank.ingest.files import values
@@ -13,6 +14,7 @@ from slaterank.project.drafting.signs import sign_of
 MOST_EVENT_TYPES = 8
 MOST_LEVELS = 10
 STARS, LIKED_STARS = 5, 4
+READABLE = 0.75  # of an outcome's cells, at least
 
 
 def tasks_of_columns(
@@ -22,6 +24,7 @@ def tasks_of_columns(
 
     With `guess`, if no name is an outcome's, the one flag that varies by impression is taken.
     """
+    spare = [_despite_bad_cells(sample, column) for column in spare]
     named = [c for c in spare if c.filled and _is_named(sample, c, roles)]
     if roles and roles.slate_keys:  # a total over the slate is no outcome of one item
         named = [c for c in named if not sample.is_steady(c, roles.slate_keys)]
@@ -90,6 +93,20 @@ def _is_named(sample: Sample, column: Column, roles: Roles | None) -> bool:
         return not (roles and column.distinct > 2 and _is_constant(sample, column, roles))
     is_wanted = column.is_flag and sign_of(column.name) > 0
     return is_wanted and not (roles and _is_constant(sample, column, roles))
+
+
+def _despite_bad_cells(sample: Sample, column: Column) -> Column:
+    """An outcome stays one though some of its cells are words, so that `ingest` names them."""
+    if column.is_flag or column.is_number or not column.mentions(words.OUTCOME):
+        return column
+    flag, number = f"as_flag({column.sql})", f"with_point({column.sql})"
+    flags, either = (
+        sample.source.count(f"{value} IS NOT NULL")
+        for value in (flag, f"coalesce({flag}::DOUBLE, {number})")
+    )
+    if either < READABLE * column.filled:
+        return column
+    return replace(column, is_flag=flags == either, is_number=True)
 
 
 def _is_moment(sample: Sample, column: Column) -> bool:
