@@ -1,6 +1,5 @@
 """An experiment's report, as text and as a page."""
 
-import math
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -47,7 +46,7 @@ def _lines(readout: Readout, service: list[Service]) -> Iterator[str]:
         spread = " and ".join(map(fixed, stage.gini))
         yield f"Period {place}, share {stage.share:.1%}: {users}; Gini of exposure {spread}"
         for result in stage.results if any(stage.users) else ():
-            if math.isnan(result.control) and math.isnan(result.treatment):
+            if result.is_waiting:
                 yield f"  {result.task}: no slate is older than its `within` yet"
                 continue
             means = f"control {number(result.control)}, treatment {number(result.treatment)} a user"

@@ -48,6 +48,11 @@ class Result(msgspec.Struct):
     is_harmed: bool
 
     @property
+    def is_waiting(self) -> bool:
+        """Whether no slate is older than the task's `within` yet."""
+        return math.isnan(self.control) and math.isnan(self.treatment)
+
+    @property
     def winner(self) -> str | None:
         low, high = sorted(self.sign * bound for bound in (self.effect.low, self.effect.high))
         return "treatment" if low > 0 else "control" if high < 0 else None
