@@ -73,8 +73,10 @@ def test_the_model_beats_the_order_given(site, design):
     with site.traffic():
         site.output("experiment", "start", "--against-given", "--share=0.5", *design)
         assert "no data yet" in site.output("experiment", "report")
-        assert "given" in visits(site, range(500)).values()
-        text = site.output("experiment", "report")
+        for first in range(0, 1500, 500):  # arms are drawn afresh, so the verdict's time varies
+            assert "given" in visits(site, range(first, first + 500), seed=first).values()
+            if "more traffic" not in (text := site.output("experiment", "report")):
+                break
         site.output("experiment", "stop")
     assert "The treatment wins on click" in text
     assert re.search(r"Arm control: [\d,]+ requests, 0 failed", text)
