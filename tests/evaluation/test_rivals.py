@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from slaterank.config import load_params
 from slaterank.evaluation import verdicts
+from slaterank.evaluation.rivals import trees
 from slaterank.evaluation.rivals.recipe import Recipe
 from slaterank.evaluation.rivals.table import Table
 from slaterank.evaluation.rivals.tallies import MICROS_PER_HOUR, Clock, Keys, Tally
@@ -42,7 +43,7 @@ def test_the_number_of_threads_does_not_change_the_trees(built_project):
     table = Table.load(built_project, load_params(built_project.params_file))
     both = [Trees(table, Recipe(table).matrix(), 0, threads) for threads in (1, 2)]
     at = table.labelled(0, "test")[0]
-    one, two = (trees.predict(trees.fit(USUAL | {"rounds": 5}), at) for trees in both)
+    one, two = (each.predict(each.fit(USUAL | {"rounds": 5}), at) for each in both)
     np.testing.assert_array_equal(one, two)
 
 
@@ -117,3 +118,18 @@ def test_selection_sees_the_order_within_slates():
     assert selection_score(clicks, by_user, slates) == pytest.approx((auc(clicks, by_user) + 0) / 2)
     assert selection_score(clicks, within, slates) == pytest.approx((auc(clicks, within) + 1) / 2)
     assert selection_score(clicks, within, np.arange(6)) == pytest.approx(auc(clicks, within))
+
+
+@pytest.mark.parametrize(
+    ("rows", "busy", "threads"),
+    [
+        (100, [0, 0, 0, 0], 1),
+        (10**7, [0, 0, 0, 0], 4),
+        (10**7, [95, 90, 5, 0], 2),
+        (10**7, [100] * 4, 1),
+    ],
+)
+def test_trees_take_only_idle_cores_and_one_for_few_rows(monkeypatch, rows, busy, threads):
+    monkeypatch.setattr(trees.psutil, "cpu_percent", lambda *_, **__: busy)
+    monkeypatch.setattr(trees, "cpu_count", lambda: 4)
+    assert trees._useful_threads(rows) == threads

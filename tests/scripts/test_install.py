@@ -51,14 +51,18 @@ def test_java_comes_from_apt_as_17_or_else_21(tmp_path, versions, chosen):
     [
         ("x86_64", "15.1", "this is macOS 15.1 on x86_64"),
         ("arm64", "13.6.1", "this is macOS 13.6.1 on arm64"),
-        ("arm64", "14.0", ".python-version"),  # the next step, which finds no such file here
+        ("arm64", "14.0", "python3 was asked for -m venv"),
     ],
 )
 def test_a_mac_that_torch_does_not_support_is_told_so(tmp_path, processor, macos, message):
     programs = {
         "uname": f'[ "$1" = -s ] && echo Darwin || echo {processor}',
         "sw_vers": f"echo {macos}",
+        "python3": 'echo "python3 was asked for $*" >&2; exit 1',
+        "mktemp": "echo starter",
+        "rm": "",
     }
+    (tmp_path / ".python-version").write_text("3.14\n")
     result = run("install-python.sh", tmp_path, programs)
     assert result.returncode == 1
     assert message in result.stderr
