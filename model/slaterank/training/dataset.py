@@ -15,7 +15,7 @@ from slaterank.features.builtin import Moment
 from slaterank.features.encoding import Encoder
 from slaterank.features.layout import DAY
 
-LARGE_BYTES = 1 << 29
+LARGE_BYTES = 1 << 28
 _LARGE = WeakIdKeyDictionary()  # the mapping behind each large tensor
 
 
