@@ -9,7 +9,6 @@ from slaterank.config.schema import Schema, Side
 from slaterank.database import identifier, literal
 from slaterank.features.kinds import KINDS
 from slaterank.store.feedback.log import FeedbackLog
-from slaterank.store.feedback.profiles import SUBJECTS
 from slaterank.store.feedback.reports import changed
 
 
@@ -62,7 +61,7 @@ def load_erased(db: DuckDBPyConnection, log: FeedbackLog, tables: list[str]) -> 
 def load_changes(db: DuckDBPyConnection, log: FeedbackLog, through: int) -> None:
     """Make the table `posted`: the changes of users' and items' attributes, each as JSON."""
     db.execute("CREATE TABLE posted (side VARCHAR, id VARCHAR, since TIMESTAMPTZ, attributes JSON)")
-    for subject in SUBJECTS.values():
+    for subject in "~user", "~item":
         for page in filter(None, log.changes(subject, 0, through)):
             rows = [(changed(r), n, msgspec.json.encode(r.attributes).decode()) for n, r in page]
             db.register("page", pa.table(list(map(list, zip(*rows, strict=True))), [*"abc"]))
