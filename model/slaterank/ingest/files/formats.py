@@ -151,10 +151,14 @@ def _delimited(db: Connection, path: Path, form: Dialect) -> Iterator[Part]:
 
 
 def _fields(db: Connection, relation: str, prefix: str, json: str) -> list[tuple[str, str]]:
-    """DuckDB finds the keys. Its guesses at their types would rewrite ids and times."""
+    """DuckDB finds the keys. Its guesses at their types would rewrite ids and times.
+
+    It is shown one row of each shape, which bounds memory and fixes the order of the keys.
+    """
+    nested = db.sql(f"FROM {relation} WHERE regexp_matches({json}, '(?s).[[{{]') LIMIT 1")
     [(shape,)] = db.sql(f"""SELECT json_structure('[' || string_agg(one, ',' ORDER BY n DESC, one)
         || ']') -> 0 FROM (SELECT min({json}::TEXT) AS one, count(*) AS n FROM {relation}
-        GROUP BY json_structure({json}))""").fetchall()
+        GROUP BY {"json_structure" if len(nested) else "json_keys"}({json}))""").fetchall()
     if "{" not in (shape := re.sub(r'"[A-Z]+"(?=[],}])', '"VARCHAR"', shape or "")):
         return []
     typed = f"from_json({json}, {literal(shape)})"

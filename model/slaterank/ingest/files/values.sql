@@ -11,7 +11,8 @@ CREATE MACRO as_flag(text) AS CASE
     WHEN lower(text) IN ('true', 'yes', 't', 'y') OR regexp_full_match(text, '1[.,]0+') THEN 1
 END;
 
-CREATE MACRO as_number(text) AS if('_' IN text, NULL, coalesce(try_cast(text AS DOUBLE), as_flag(text)));
+CREATE MACRO as_number(text) AS
+    if('_' IN text, NULL, coalesce(try_cast(text AS DOUBLE), as_flag(text)));
 
 CREATE MACRO ungrouped(text) AS regexp_replace(text, '[^\d,.eE+-]', '', 'g');
 
