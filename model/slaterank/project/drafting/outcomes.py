@@ -24,7 +24,7 @@ def tasks_of_columns(
 
     With `guess`, if no name is an outcome's, the one flag that varies by impression is taken.
     """
-    spare = [_despite_bad_cells(sample, column) for column in spare]
+    spare = [_despite_bad_cells(column) for column in spare]
     named = [c for c in spare if c.filled and _is_named(sample, c, roles)]
     if roles and roles.slate_keys:  # a total over the slate is no outcome of one item
         named = [c for c in named if not sample.is_steady(c, roles.slate_keys)]
@@ -95,18 +95,11 @@ def _is_named(sample: Sample, column: Column, roles: Roles | None) -> bool:
     return is_wanted and not (roles and _is_constant(sample, column, roles))
 
 
-def _despite_bad_cells(sample: Sample, column: Column) -> Column:
+def _despite_bad_cells(column: Column) -> Column:
     """An outcome stays one though some of its cells are words, so that `ingest` names them."""
-    if column.is_flag or column.is_number or not column.mentions(words.OUTCOME):
+    if column.is_number or column.numbers < READABLE or not column.mentions(words.OUTCOME):
         return column
-    flag, number = f"as_flag({column.sql})", f"with_point({column.sql})"
-    flags, either = (
-        sample.source.count(f"{value} IS NOT NULL")
-        for value in (flag, f"coalesce({flag}::DOUBLE, {number})")
-    )
-    if either < READABLE * column.filled:
-        return column
-    return replace(column, is_flag=flags == either, is_number=True)
+    return replace(column, is_flag=column.flags == column.numbers, is_number=True)
 
 
 def _is_moment(sample: Sample, column: Column) -> bool:

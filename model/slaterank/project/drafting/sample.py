@@ -32,6 +32,8 @@ class Column:
     sql: str
     filled: int
     distinct: int
+    flags: float  # the share of the filled cells that are yes or no
+    numbers: float  # the share that are numbers, flags among them
     is_flag: bool
     is_number: bool
     is_date: bool
@@ -206,6 +208,8 @@ class Sample:
             sql,
             filled,
             distinct,
+            flags=flag,
+            numbers=number,
             is_flag=flag >= MOSTLY,
             is_number=number >= MOSTLY > date,
             is_date=date >= MOSTLY,
