@@ -2,9 +2,10 @@
 
     python benchmarks/serving/extras.py [--millions 10]
 
-Requests have 500 candidates, and take turns on one connection. The monitor cannot be turned off, so
-its share is measured in this process, its background work included. The file has 500 items for
-each user, and is held against the service's best rate on 32 connections.
+Requests have 500 candidates, and take turns on one connection. Each experiment has a service of its
+own, like the plain one. The monitor cannot be turned off, so its share is measured in this process,
+its background work included. The file has 500 items for each user, and is held against the
+service's best rate on 32 connections.
 """
 
 import argparse
@@ -14,14 +15,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pandas as pd
 import psutil
-from kinds import CANDIDATES, ROUNDS, body, served, write_shop
+from kinds import CANDIDATES, body, served, write_shop
 from load import Load, http_request, run_load
 
 from slaterank import Ranker
@@ -32,6 +33,7 @@ from slaterank.serving.monitor.inputs import InputWatch
 from slaterank.serving.state import State
 from slaterank.store.redis.keyspace import Keyspace
 
+ROUNDS = 40
 SETTINGS = {"features.rules_only": {"n0": "number"}, "serve.workers": os.cpu_count()}
 REQUESTS = {
     "plain": {},
@@ -66,22 +68,26 @@ def monitor_ms(project, bodies):
     return spent
 
 
-def experiment_cost(project, env, way, design):
-    """The p50 in an experiment with a second model, and the mean of those just before and after."""
+@contextmanager
+def service(project, port, env, design=None):
+    """Yield TorchServe's own port and key. With a design, it tries a second model."""
 
     def run(*arguments):
         command = [sys.executable, "-m", "slaterank", *arguments]
         subprocess.run(command, cwd=project.root, env=env, check=True, capture_output=True)
 
-    seed = {"model.seed": 1 + list(DESIGNS).index(design)}
-    project.params_file.write_text(replace_keys(project.params_file.read_text(), seed))
-    run("stage", "train")
-    run("stage", "package")
-    before = run_load(*way, 1, 4).ms(50)
-    run("experiment", "start", "--force", *DESIGNS[design])
-    during = run_load(*way, 1, 8).ms(50)
-    run("experiment", "stop")
-    return during, (before + run_load(*way, 1, 4).ms(50)) / 2
+    with served(project.root, SETTINGS, port, env):
+        if design:
+            other = replace_keys(project.params_file.read_text(), {"model.seed": 1})
+            project.params_file.write_text(other)
+            run("stage", "train")
+            run("stage", "package")
+            run("experiment", "start", "--force", *design)
+        yield port + 7, State(project).torchserve().key("inference")
+
+
+def way(port, key, bodies):
+    return port, [http_request("slaterank", key, each) for each in bodies]
 
 
 def score_file(project, tables, pairs):
@@ -112,30 +118,29 @@ def main():
         tables, project = write_shop(Path(scratch), options.users), Project(Path(scratch, "p"))
         bodies = [body(tables, {}, draw) for _ in range(100)]
         env = os.environ | {"SLATERANK_TOKEN": key}
-        with served(project.root, SETTINGS, port, env):
-            inner = State(project).torchserve().key("inference")
+        with ExitStack() as services:
+            plain = services.enter_context(service(project, port, env))
             ways = {
-                name: (port + 7, [http_request("slaterank", inner, b | more) for b in bodies])
-                for name, more in REQUESTS.items()
+                name: way(*plain, [b | more for b in bodies]) for name, more in REQUESTS.items()
             }
-            ways["through the proxy"] = port, [http_request("slaterank", key, b) for b in bodies]
-            run_load(*ways["plain"], 4, 8)  # for the JVM
+            ways["through the proxy"] = way(port, key, bodies)
+            for number, (name, design) in enumerate(DESIGNS.items(), 1):
+                trial = service(
+                    Project(Path(scratch, str(number))), port + 10 * number, env, design
+                )
+                ways[name] = way(*services.enter_context(trial), bodies)
+            for name in "plain", *DESIGNS:
+                run_load(*ways[name], 4, 8)  # for the JVM
             loads = dict.fromkeys(ways, Load([], 0))
-            for _ in range(ROUNDS):
-                for name, way in ways.items():
-                    loads[name] += run_load(*way, 1, 0.4)
+            for name in list(ways) * ROUNDS:
+                loads[name] += run_load(*ways[name], 1, 0.2)
             busy = run_load(*ways["plain"], 32, 8)
             watched, bare = monitor_ms(project, list(map(msgspec.json.encode, bodies)))
-            trials = {
-                design: experiment_cost(project, env, ways["plain"], design) for design in DESIGNS
-            }
         rate, peak = score_file(project, tables, round(options.millions * 1e6))
     print("| | p50 ms | times plain |\n|---|--:|--:|")
     for name, load in loads.items():
         plain = loads["plain, the top 10" if "top 10" in name else "plain"]
         print(f"| {name} | {load.ms(50):.2f} | {load.ms(50) / plain.ms(50):.2f} |")
-    for design, (during, outside) in trials.items():
-        print(f"| {design} | {during:.2f} | {during / outside:.2f} |")
     served_rate = CANDIDATES * len(busy.latencies) / 8
     print(f"The monitor adds {watched - bare:.3f} ms to {bare:.2f} ms in the worker.")
     print(f"`score` does {rate:,.0f} pairs a second in {peak / 1e9:.2f} GB: ", end="")
