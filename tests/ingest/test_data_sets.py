@@ -66,7 +66,7 @@ def test_the_download_is_verified_and_kept(films, tmp_path):
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         url = f"http://127.0.0.1:{server.server_port}/films.zip"
         try:
-            with pytest.raises(SlaterankError, match="published checksum"):
+            with pytest.raises(SlaterankError, match="does not match the known hash"):
                 download(target, url, "0" * 32)
             with pytest.raises(SlaterankError, match=r"cannot be downloaded .*404"):
                 download(target, url + ".gone", md5)

@@ -1,8 +1,5 @@
 """MovieLens-1M, by GroupLens Research (Harper and Konstan, 2015), as raw tables."""
 
-import hashlib
-import http.client
-import urllib.request
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +14,6 @@ from slaterank.ingest.raw_tables import Tables
 
 URL = "https://files.grouplens.org/datasets/movielens/ml-1m.zip"
 MD5 = "c4d9eecfca2ab87c1945afe126590906"  # as GroupLens publishes it beside the zip
-TIMEOUT_S = 60
 
 FILES = dict(zip(TABLES, ("ratings.dat", "users.dat", "movies.dat"), strict=False))
 NAMES = {
@@ -50,19 +46,13 @@ def movielens_tables(db: duckdb.DuckDBPyConnection, source: Path, scratch: Path)
 
 def download(target: Path, url: str = URL, md5: str = MD5) -> Path:
     """Fetch the zip unless a sound copy is already there."""
-    if target.exists() and hashlib.md5(target.read_bytes()).hexdigest() == md5:
-        return target
-    remedy = "fetch it yourself and set `data.impressions` to its path"
+    import pooch
+
     try:
-        with urllib.request.urlopen(url, timeout=TIMEOUT_S) as response:
-            content = response.read()
-    except (OSError, http.client.HTTPException) as error:
+        return Path(pooch.retrieve(url, f"md5:{md5}", target.name, target.parent))
+    except (OSError, ValueError) as error:
+        remedy = "fetch it yourself and set `data.impressions` to its path"
         raise SlaterankError(f"{url} cannot be downloaded ({error}): {remedy}.") from None
-    if hashlib.md5(content).hexdigest() != md5:
-        raise SlaterankError(f"{url} does not have its published checksum: {remedy}.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_bytes(content)
-    return target
 
 
 def _parts(db: duckdb.DuckDBPyConnection, table: Table, path: Path) -> Iterator[Part]:
