@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -53,19 +54,24 @@ DESIGNS = {
 
 
 def monitor_ms(project, bodies):
-    """Of CPU for a request, at the rate of one busy worker: with the monitor, and without."""
+    """Of a request, with a flush after every 500: the monitor's part, and the rest."""
     url = State(project).redis_url()
-    ranker, spent = Ranker.load(project.root, url), [0.0, 0.0]
-    watch, idle = InputWatch(ranker.scorer, Keyspace(url)), ranker.watch
-    for turn in range(20):
-        ranker.watch, start = idle if turn % 2 else watch.note, time.process_time()
+    ranker, spent = Ranker.load(project.root, url), []
+    watch = InputWatch(ranker.scorer, Keyspace(url))
+
+    def timed(job, *arguments):
+        start = time.perf_counter()
+        job(*arguments)
+        spent.append(time.perf_counter() - start)
+
+    ranker.watch, start = partial(timed, watch.note), time.perf_counter()
+    for _ in range(10):
         for asked in bodies * 5:
             msgspec.json.encode(ranker.answer(parse_request(asked), ""))
-        if not turn % 2:
-            watch.flush()
-            watch.judged()
-        spent[turn % 2] += (time.process_time() - start) * 1000 / (50 * len(bodies))
-    return spent
+        timed(watch.flush)
+        timed(watch.judged)
+    parts = sum(spent), time.perf_counter() - start - sum(spent)
+    return [1000 * seconds / (50 * len(bodies)) for seconds in parts]
 
 
 @contextmanager
@@ -135,14 +141,14 @@ def main():
             for name in list(ways) * ROUNDS:
                 loads[name] += run_load(*ways[name], 1, 0.2)
             busy = run_load(*ways["plain"], 32, 8)
-            watched, bare = monitor_ms(project, list(map(msgspec.json.encode, bodies)))
+            watching, bare = monitor_ms(project, list(map(msgspec.json.encode, bodies)))
         rate, peak = score_file(project, tables, round(options.millions * 1e6))
     print("| | p50 ms | times plain |\n|---|--:|--:|")
     for name, load in loads.items():
         plain = loads["plain, the top 10" if "top 10" in name else "plain"]
         print(f"| {name} | {load.ms(50):.2f} | {load.ms(50) / plain.ms(50):.2f} |")
     served_rate = CANDIDATES * len(busy.latencies) / 8
-    print(f"The monitor adds {watched - bare:.3f} ms to {bare:.2f} ms in the worker.")
+    print(f"The monitor adds {watching:.3f} ms to {bare:.2f} ms in the worker.")
     print(f"`score` does {rate:,.0f} pairs a second in {peak / 1e9:.2f} GB: ", end="")
     print(f"{rate / served_rate:.1f} times the service's {served_rate:,.0f}.")
 
