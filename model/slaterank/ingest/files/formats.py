@@ -154,6 +154,7 @@ def _fields(db: Connection, relation: str, prefix: str, json: str) -> list[tuple
     """DuckDB finds the keys. Its guesses at their types would rewrite ids and times.
 
     It is shown one row of each shape, which bounds memory and fixes the order of the keys.
+    Where nothing is nested, the keys alone tell shapes apart, five times faster.
     """
     nested = db.sql(f"FROM {relation} WHERE regexp_matches({json}, '(?s).[[{{]') LIMIT 1")
     [(shape,)] = db.sql(f"""SELECT json_structure('[' || string_agg(one, ',' ORDER BY n DESC, one)
